@@ -1,0 +1,93 @@
+"""Text for people. Whatever a user wrote stays text: in a terminal, a page or a spreadsheet."""
+
+import html
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """The text with its control characters spelt out, so that none can steer a terminal."""
+    return _CONTROL.sub(lambda found: ascii(found.group())[1:-1], text)
+
+
+def show(value: Any) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return printable(getattr(value, "__name__", str(value)))
+
+
+def show_settings(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key} = {show(value)}" for key, value in settings.items())
+
+
+def text_table(table: pa.Table, most: int = 60) -> str:
+    """Aligned columns: words to the left, numbers to the right."""
+    columns = []
+    for name, values in zip(table.column_names, table[:most].columns, strict=True):
+        cells = [show(name), *map(show, values.to_pylist())]
+        align = str.ljust if pa.types.is_string(values.type) else str.rjust
+        columns.append([align(cell, max(map(len, cells))) for cell in cells])
+    lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
+    return "\n".join(lines + [f"… and {len(table) - most:,} more rows"] * (len(table) > most))
+
+
+def html_table(table: pa.Table, most: int = 60) -> str:
+    sides = ["left" if pa.types.is_string(kind) else "right" for kind in table.schema.types]
+
+    def row(tag: str, values: Any) -> str:
+        cells = (
+            f'<{tag} style="text-align:{side}">{html.escape(show(value))}</{tag}>'
+            for side, value in zip(sides, values, strict=True)
+        )
+        return f"<tr>{''.join(cells)}</tr>"
+
+    body = "".join(row("td", values.values()) for values in table[:most].to_pylist())
+    more = f"<p>… and {len(table) - most:,} more rows</p>" * (len(table) > most)
+    return f"<table><thead>{row('th', table.column_names)}</thead><tbody>{body}</tbody></table>{more}"
+
+
+class Displayed:
+    """A result that shows itself, in a terminal or in Jupyter, as its answer, a table and any notes."""
+
+    @property
+    def answer(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def notes(self) -> list[str]:
+        return []
+
+    def summary(self) -> pa.Table:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return "\n\n".join([printable(self.answer), text_table(self.summary()), *map(printable, self.notes)])
+
+    def _repr_html_(self) -> str:
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
+        # The classes stop Jupyter from reading $…$ in a name as mathematics.
+        opening = '<div class="tex2jax_ignore mathjax_ignore">'
+        return f"{opening}<p><b>{html.escape(self.answer)}</b></p>{html_table(self.summary())}{notes}</div>"
+
+
+def csv_bytes(table: pa.Table, header: bool = True) -> bytes:
+    """CSV in which an apostrophe precedes any text that a spreadsheet would run as a formula."""
+
+    def inert(text: Any) -> Any:
+        return pc.replace_substring_regex(text, r"^(\s*[=+\-@]|[\t\r])", r"'\1")
+
+    columns = [inert(values) if pa.types.is_string(values.type) else values for values in table.columns]
+    sink = pa.BufferOutputStream()
+    options = pyarrow.csv.WriteOptions(include_header=header)
+    pyarrow.csv.write_csv(pa.table(columns, inert(pa.array(table.column_names)).to_pylist()), sink, options)
+    return bytes(sink.getvalue())

@@ -1,0 +1,47 @@
+"""What can go wrong. Every message names the cause and the remedy."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class JaxlogregError(Exception):
+    """The base of this package's errors."""
+
+    exit_status = 2
+
+
+class InputError(JaxlogregError, ValueError):
+    """The data, settings or files cannot be used as they are."""
+
+
+class SeparationError(InputError):
+    """The classes are separated, so no finite unpenalised estimate exists."""
+
+
+class ConvergenceError(JaxlogregError):
+    """No fit is good enough to be given as an answer."""
+
+    exit_status = 1
+
+
+class ClusterError(JaxlogregError):
+    """Another process of the run has stopped."""
+
+    exit_status = 1
+
+
+class DataWarning(UserWarning):
+    """Something was left out or filled in that the caller may not expect."""
+
+
+def listing(names: Sequence[object], most: int = 12) -> str:
+    """Names for a message, cut short if there are many."""
+    shown = ", ".join(repr(name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the closest choice, or else lists them."""
+    choices = list(choices)
+    close = difflib.get_close_matches(word, choices, n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from {listing(choices, 20)}."
