@@ -1,0 +1,205 @@
+"""The data matrix as the engines read it: block by block, centred on the way, never copied whole."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from typing import Any
+
+import jax
+import numpy as np
+from scipy import sparse
+
+from jaxlogreg import cluster, files
+from jaxlogreg.placement import cores, in_threads
+
+Matrix = Any  # a NumPy array, perhaps memory-mapped, or a SciPy CSR array
+
+BLOCK_VALUES = 2**19
+SPARSE_BLOCK_ROWS = 2**14
+CENTRE_ROWS = 501
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The rows `(matrix[:, columns] − centre) @ basis`. Row numbers count over all processes."""
+
+    matrix: Matrix
+    held: range  # the rows that `matrix` holds: all of them, or this process's share
+    rows: int
+    centre: np.ndarray
+    columns: np.ndarray | None = None
+    basis: np.ndarray | None = None
+    cache: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, matrix: Matrix, held: range | None = None, rows: int | None = None) -> "Design":
+        size, width = matrix.shape
+        return cls(matrix, range(size) if held is None else held, rows or size, np.zeros(width))
+
+    def centred(self, rows: np.ndarray) -> "Design":
+        """Centred on typical values among `rows`, so that a timestamp keeps its digits.
+
+        Medians, since one outlier would drag a mean, and with it every other row's precision.
+        """
+        drawn = np.sort(np.random.default_rng(0).choice(rows, min(len(rows), CENTRE_ROWS), replace=False))
+        sample = self.take(drawn)
+        # Centring a sparse column that has zeros would fill it in, and such a column does not need it.
+        full = (
+            np.bincount(sample.indices, minlength=self.width) == len(drawn) if self.is_sparse else slice(None)
+        )
+        centre = np.zeros(self.width)
+        centre[full] = np.sort(dense(sample[:, full]), axis=0)[len(drawn) // 2]
+        return replace(self, centre=centre)
+
+    def select(self, columns: np.ndarray) -> "Design":
+        chosen = columns if self.columns is None else self.columns[columns]
+        return replace(self, columns=chosen, centre=self.centre[columns])
+
+    def subsample(self, rows: np.ndarray) -> "Design":
+        """These rows alone, held by every process."""
+        return replace(self, matrix=self.take(rows), held=range(len(rows)), rows=len(rows))
+
+    @property
+    def width(self) -> int:
+        return len(self.centre)
+
+    @property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(self.matrix) and self.basis is None
+
+    @property
+    def is_shared(self) -> bool:
+        return len(self.held) < self.rows or (not self.held and jax.process_count() > 1)
+
+    @property
+    def block_rows(self) -> int:
+        """A power of two that keeps a block in the processor's cache."""
+        if self.is_sparse:
+            return SPARSE_BLOCK_ROWS
+        return min(4096, max(64, 2 ** (BLOCK_VALUES // max(self.width, 1)).bit_length() // 2))
+
+    def block(self, span: slice, out: np.ndarray | None = None) -> Matrix:
+        """The rows of `span` in float64, or rounded into `out` after centring."""
+        key = span.start, span.stop
+        if key in self.cache:
+            return self.cache[key]
+        block = self.matrix[span.start - self.held.start : span.stop - self.held.start]
+        block = block if self.columns is None else block[:, self.columns]
+        if not self.is_sparse:
+            if self.basis is None:
+                return np.subtract(block, self.centre, out=out, casting="same_kind")
+            return np.matmul(dense(block) - self.centre, self.basis, out=out)
+        if self.centre.any():
+            block = block - sparse.csr_array(np.ones((block.shape[0], 1))) @ sparse.csr_array([self.centre])
+        return self.cache.setdefault(key, block)  # slicing a sparse matrix costs more than a product
+
+    def squared_block(self, span: slice) -> Matrix:
+        block = self.block(span)
+        if not self.is_sparse:
+            return np.square(block, out=block)
+        return sparse.csr_array((block.data**2, block.indices, block.indptr), shape=block.shape)
+
+    def spans(self, size: int | None = None) -> list[slice]:
+        size = size or self.block_rows
+        return [slice(start, min(start + size, self.held.stop)) for start in self.held[::size]]
+
+    def fold(
+        self,
+        visit: Callable[[slice], tuple[Any, ...]],
+        combine: Callable[[Any, Any], Any] = lambda a, b: a + b,
+        size: int | None = None,
+        threads: int | None = None,
+    ) -> tuple[np.ndarray, ...]:
+        """One pass: combine what `visit` finds in each block, over all threads and processes.
+
+        The order is fixed, so every process gets the same bits and takes the same decisions.
+        """
+
+        def merge(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
+            return tuple(map(combine, first, second))
+
+        def run(spans: list[slice]) -> tuple[np.ndarray, ...]:
+            with jax.enable_x64(True):
+                return tuple(map(np.asarray, reduce(merge, map(visit, spans))))
+
+        spans = self.spans(size)
+        # Dense products in NumPy are threaded already.
+        threads = min(threads or (cores() if self.is_sparse else 1), len(spans))
+        totals = reduce(merge, in_threads(run, [spans[start::threads] for start in range(threads)], threads))
+        return tuple(reduce(combine, cluster.gather(total)) for total in totals) if self.is_shared else totals
+
+    def take(self, rows: np.ndarray) -> Matrix:
+        """The given rows of the matrix, in ascending order, from whichever processes hold them."""
+        mine = self.matrix[self.local(rows)]
+        if not self.is_shared:
+            return mine
+        if not sparse.issparse(mine):
+            return np.concatenate(cluster.gather(mine))
+        packed = files.pack({"data": mine.data, "indices": mine.indices, "indptr": mine.indptr})
+        parts = [tuple(files.unpack(part).values()) for part in cluster.gather_bytes(packed)]
+        blocks = [sparse.csr_array(part, shape=(len(part[2]) - 1, mine.shape[1])) for part in parts]
+        return sparse.vstack(blocks, format="csr")
+
+    def local(self, rows: np.ndarray) -> np.ndarray:
+        """The places in `matrix` of those of the rows that it holds."""
+        return rows[(rows >= self.held.start) & (rows < self.held.stop)] - self.held.start
+
+    def logits(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Logits (rows, outputs) of ascending rows, from (outputs, terms) in the units of the matrix."""
+        mine = self.local(rows)
+        parts = np.array_split(mine, len(mine) // self.block_rows + 1)
+        logits = np.concatenate([self.matrix[part] @ values[:, 1:].T + values[:, 0] for part in parts])
+        return np.concatenate(cluster.gather(logits)) if self.is_shared else logits
+
+    def moments(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the mean square (weightings, width) of the columns under each weighting."""
+
+        def visit(span: slice) -> tuple[np.ndarray, np.ndarray]:
+            return weights[:, span] @ self.block(span), weights[:, span] @ self.squared_block(span)
+
+        total = weights.sum(1, keepdims=True)
+        sums, squares = self.fold(visit)
+        return sums / total, squares / total
+
+    def scaling(self, weights: np.ndarray, scale: str | float) -> tuple[np.ndarray, np.ndarray]:
+        """`offset` and `unit` (weightings, width), such that the scaled columns are (rows − offset) / unit."""
+        if scale != "standard":
+            shape, factor = (len(weights), self.width), 1.0 if scale == "none" else float(scale)
+            return np.broadcast_to(-self.centre, shape), np.broadcast_to(1 / factor, shape)
+        mean, square = self.moments(weights)
+        variance = square - mean**2
+        return mean, np.sqrt(np.where(variance > 1e-14 * square, variance, 1.0))
+
+    @cached_property
+    def reach(self) -> np.ndarray:
+        """The largest size of each term: 1 for the intercept, and for a column of zeros."""
+
+        def visit(span: slice) -> tuple[np.ndarray]:
+            block = self.block(span)
+            if not self.is_sparse:
+                return (np.abs(block, out=block).max(0),)
+            largest = np.zeros(self.width)
+            np.maximum.at(largest, block.indices, np.abs(block.data))
+            return (largest,)
+
+        (largest,) = self.fold(visit, np.maximum, threads=cores())
+        return np.r_[1.0, np.where(largest > 0, largest, 1.0)]
+
+    def to_plain(self, terms: np.ndarray) -> np.ndarray:
+        """Turn (..., intercept and coefficients) of these rows into those of the plain selected columns."""
+        coef = terms[..., 1:] if self.basis is None else terms[..., 1:] @ self.basis.T
+        return np.concatenate([terms[..., :1] - (coef @ self.centre)[..., None], coef], -1)
+
+    def from_plain(self, terms: np.ndarray) -> np.ndarray:
+        coef = terms[..., 1:] if self.basis is None else terms[..., 1:] @ np.linalg.inv(self.basis).T
+        return np.concatenate([terms[..., :1] + (terms[..., 1:] @ self.centre)[..., None], coef], -1)
+
+
+def dense(block: Matrix) -> np.ndarray:
+    return block.toarray() if sparse.issparse(block) else np.asarray(block)
+
+
+def with_ones(block: Matrix) -> Matrix:
+    """A block with the intercept's column in front."""
+    parts = [np.ones((block.shape[0], 1)), block]
+    return sparse.hstack(parts, format="csr") if sparse.issparse(block) else np.concatenate(parts, 1)

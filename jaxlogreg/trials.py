@@ -1,0 +1,96 @@
+"""The trial axis: grids of settings, and the row weights that make splits, folds and replicates."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxlogreg.errors import InputError
+from jaxlogreg.settings import SWEEPABLE, Settings
+
+Trial = dict[str, Any]
+
+MAX_RESULT_VALUES = 250_000_000
+
+
+class Split(NamedTuple):
+    """Row numbers, each part in file order."""
+
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+
+
+def grid(settings: Settings) -> list[Trial]:
+    """The product of the axes. The last axis varies fastest."""
+    fixed = {key: settings[key] for key in SWEEPABLE}
+    combinations = itertools.product(*settings.axes.values())
+    return [fixed | dict(zip(settings.axes, values, strict=True)) for values in combinations]
+
+
+def refuse_large_result(values: int, of: str) -> None:
+    if values > MAX_RESULT_VALUES:
+        raise InputError(
+            f"The trials would hold {values:,} {of}; the limit is {MAX_RESULT_VALUES:,} (2 GB). Use fewer trials."
+        )
+
+
+def _shuffled_classes(y: np.ndarray, seed: int) -> list[np.ndarray]:
+    order = np.random.default_rng(seed).permutation(len(y))
+    order = order[np.argsort(y[order], kind="stable")]
+    return np.split(order, np.bincount(y).cumsum()[:-1])
+
+
+def split_rows(y: np.ndarray, validation: float, test: float, seed: int) -> Split:
+    """A stratified split in which every class keeps a training row."""
+    part = np.zeros(len(y), np.int8)
+    for rows in _shuffled_classes(y, seed) if validation or test else ():
+        tested, held = (min(round(len(rows) * share), len(rows) - 1) for share in (test, test + validation))
+        part[rows[:held]] = 1
+        part[rows[:tested]] = 2
+    split = Split(*(np.flatnonzero(part == number) for number in range(3)))
+    for name, share in (("validation", validation), ("test", test)):
+        if share and not len(getattr(split, name)):
+            raise InputError(f"{len(y)} rows are too few to hold out {name} rows. Set data.{name} = 0.")
+    return split
+
+
+def stratified_folds(y: np.ndarray, folds: int, seed: int) -> np.ndarray:
+    """Each row's fold, dealt out class by class."""
+    if folds > len(y):
+        raise InputError(f"{len(y)} rows cannot make {folds} folds. Lower data.folds.")
+    fold = np.empty(len(y), int)
+    fold[np.concatenate(_shuffled_classes(y, seed))] = np.arange(len(y)) % folds
+    return fold
+
+
+def resample(weights: np.ndarray, seed: int, replicates: range) -> np.ndarray:
+    """Bootstrap counts (replicates, rows). A replicate depends on its seed and number alone.
+
+    Whole-number weights stand for repeated rows, and those are drawn. Other weights go with their rows.
+    """
+    rows = np.flatnonzero(weights)
+    repeated = weights.max() > 1 and np.array_equal(weights, np.rint(weights))
+    counts = np.zeros((len(replicates), len(weights)))
+    for count, replicate in zip(counts, replicates, strict=True):
+        random = np.random.default_rng([seed, replicate])
+        if repeated:
+            count[:] = random.multinomial(int(weights.sum()), weights / weights.sum())
+        else:
+            drawn = rows[random.integers(len(rows), size=len(rows))]
+            np.multiply(np.bincount(drawn, minlength=len(weights)), weights, out=count)
+    return counts
+
+
+def class_totals(weights: np.ndarray, y: np.ndarray, classes: int) -> np.ndarray:
+    """The weight (weightings, classes) of each class under each weighting of the rows."""
+    return np.stack([np.bincount(y, row, classes) for row in weights])
+
+
+def weigh_classes(weights: np.ndarray, y: np.ndarray, class_weight: str) -> np.ndarray:
+    """Under "balanced", the weightings with each class given an equal part of the same total."""
+    if class_weight == "none":
+        return weights
+    totals = class_totals(weights, y, y.max() + 1)
+    part = totals.sum(1, keepdims=True) / (totals > 0).sum(1, keepdims=True)
+    return weights * (part / np.where(totals > 0, totals, np.inf))[:, y]
