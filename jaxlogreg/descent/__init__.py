@@ -1,0 +1,1 @@
+"""Gradient descent with optax: scanned over minibatches and epochs, vmapped over trials."""

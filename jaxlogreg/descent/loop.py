@@ -1,0 +1,199 @@
+"""The training loop. It is written for one trial, and vmapped over a chunk that shares its minibatches."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from jaxlogreg import losses, model, objective
+from jaxlogreg.descent import batches, optimizers
+from jaxlogreg.descent.batches import Examples, Selection
+from jaxlogreg.descent.optimizers import Knobs
+from jaxlogreg.model import Params
+
+
+@dataclass(frozen=True)
+class Program:
+    """The settings that must be static: one compilation each."""
+
+    loss: Any
+    optimizer: Any
+    schedule: str | None  # None: a constant rate with no warm-up
+    window: int | None  # the batch size, if a batch fits in one window
+    lasso: bool
+    keep_trajectory: bool
+
+
+class State(NamedTuple):
+    params: Params
+    optimizer: Any
+    kept: Params  # the answer so far: the last finite epoch or, with patience, the best
+    kept_epoch: Array
+    best_score: Array
+    epochs_run: Array
+    running: Array
+
+
+class Scores(NamedTuple):
+    objective: Array
+    log_loss: Array
+    accuracy: Array
+
+
+class Plan(NamedTuple):
+    """A stretch of epochs: the first `epochs` rows of `orders` are their orders of the training rows."""
+
+    first_epoch: Array
+    epochs: Array
+    orders: Array
+    rows: Array
+    batch_size: Array
+    scored: Selection  # two selections: the rows of the training curves, and the validation rows
+
+
+def _score(params: Params, knobs: Knobs, examples: Examples, rows: Selection, loss: Any) -> Scores:
+    threshold = jax.scipy.special.logit(knobs.threshold)
+
+    def sums(batch: Examples) -> tuple[Array, ...]:
+        z = model.logits(params, batch.X)
+        log_loss = losses.cross_entropy(z, batch.y)
+        own_loss = log_loss if loss == "cross_entropy" else losses.for_training(loss)(z, batch.y)
+        correct = losses.is_correct(z, batch.y, threshold).astype(z.dtype)
+        dot = partial(jnp.dot, precision="highest")  # on the CPU, faster than a sum
+        weights, scoring = batch.weights, batch.scoring_weights
+        return (
+            dot(weights, own_loss),
+            weights.sum(),
+            dot(scoring, log_loss),
+            dot(scoring, correct),
+            scoring.sum(),
+        )
+
+    zero = (jnp.zeros((), examples.weights.dtype),) * 5
+    own, weight, log_loss, correct, scoring = batches.total(sums, zero, examples, rows.rows, 0, rows.count)
+    penalty = model.penalty(params, knobs.l1, knobs.l2)
+    return Scores(own / weight + penalty, log_loss / scoring, correct / scoring)
+
+
+def batch_gradient(
+    params: Params,
+    l2: Array,
+    examples: Examples,
+    order: Array,
+    start: Any,
+    stop: Any,
+    loss: Any,
+    window: int | None,
+) -> Params:
+    """The gradient that a step follows: of the mean loss of the rows `order[start:stop]`, and of the ridge."""
+
+    def gradient(batch: Examples) -> Params:
+        # Dividing by the row count, not by the batch's own weight, keeps the estimate unbiased.
+        weights = batch.weights / jnp.asarray(stop - start, batch.weights.dtype)
+        return objective.loss_gradient(params, batch.X, batch.y, weights, loss)
+
+    if window:
+        summed = gradient(batches.window(examples, order, start, stop, window))
+    else:
+        summed = batches.total(gradient, jax.tree.map(jnp.zeros_like, params), examples, order, start, stop)
+    return objective.add_ridge(summed, params, l2)
+
+
+def _epoch(
+    state: State, knobs: Knobs, examples: Examples, plan: Plan, number: Array, program: Program
+) -> State:
+    optimizer = optimizers.build(program.optimizer, knobs)
+    order = plan.orders[jnp.minimum(number, len(plan.orders) - 1)]
+    steps = -(-plan.rows // plan.batch_size)
+
+    def step(index: Array, carried: tuple[Params, Any]) -> tuple[Params, Any]:
+        params, memory = carried
+        start = index * plan.batch_size
+        stop = jnp.minimum(start + plan.batch_size, plan.rows)
+        gradient = batch_gradient(
+            params, knobs.l2, examples, order, start, stop, program.loss, program.window
+        )
+        updates, memory = optimizer.update(gradient, memory, params)
+        rate = knobs.learning_rate
+        if program.schedule:
+            factor = optimizers.rate_factor(program.schedule, knobs, plan.first_epoch + number, index, steps)
+            updates, rate = jax.tree.map(lambda update: factor * update, updates), factor * rate
+        params = optax.apply_updates(params, updates)
+        return objective.soft_threshold(params, rate * knobs.l1) if program.lasso else params, memory
+
+    params, memory = jax.lax.fori_loop(jnp.int32(0), steps, step, (state.params, state.optimizer))
+    return state._replace(params=params, optimizer=memory)
+
+
+def _review(state: State, knobs: Knobs, objective: Array, watched: Array) -> State:
+    """After an epoch: keep the answer, and stop a trial that is finished, broken or out of patience.
+
+    A stopped trial's parameters go on being updated, but nothing reads them.
+    """
+    finite = jnp.isfinite(objective)
+    keep = state.running & finite & ((knobs.patience == 0) | (watched < state.best_score))
+    now, before = (
+        (state.params, state.epochs_run + 1, watched),
+        (state.kept, state.kept_epoch, state.best_score),
+    )
+    kept, kept_epoch, best_score = jax.tree.map(partial(jnp.where, keep), now, before)
+    epochs_run = state.epochs_run + state.running.astype(jnp.int32)
+    patient = (knobs.patience == 0) | (epochs_run - kept_epoch < knobs.patience)
+    running = state.running & finite & patient & (epochs_run < knobs.epochs)
+    return State(state.params, state.optimizer, kept, kept_epoch, best_score, epochs_run, running)
+
+
+@partial(jax.jit, static_argnames="program")
+def begin(params: Params, knobs: Knobs, program: Program) -> State:
+    """The state of each trial before its first step."""
+
+    def one(params: Params, knobs: Knobs) -> State:
+        memory = optimizers.build(program.optimizer, knobs).init(params)
+        never = jnp.zeros_like(knobs.epochs)
+        return State(params, memory, params, never, jnp.full_like(knobs.l2, jnp.inf), never, knobs.epochs > 0)
+
+    return jax.vmap(one)(params, knobs)
+
+
+@partial(jax.jit, static_argnames=("program", "most"))
+def advance(
+    state: State, knobs: Knobs, examples: Examples, plan: Plan, program: Program, most: int
+) -> tuple[State, Any]:
+    """Run the plan, of at most `most` epochs. Returns the scores (trials, most, 2), and perhaps parameters."""
+
+    def one(state: State, knobs: Knobs) -> tuple[State, Any]:
+        def epoch(number: Array, carried: tuple[State, Any]) -> tuple[State, Any]:
+            state, log = carried
+            state = _epoch(state, knobs, examples, plan, number, program)
+            scores = jax.lax.map(
+                lambda rows: _score(state.params, knobs, examples, rows, program.loss), plan.scored
+            )
+            watched = jnp.where(plan.scored.count[1] > 0, scores.log_loss[1], scores.objective[0])
+            entry = scores, state.params if program.keep_trajectory else None
+            log = jax.tree.map(lambda column, value: column.at[number].set(value), log, entry)
+            return _review(state, knobs, scores.objective[0], watched), log
+
+        pair = jnp.zeros(2, knobs.l2.dtype)
+        entry = Scores(pair, pair, pair), state.params if program.keep_trajectory else None
+        log = jax.tree.map(lambda value: jnp.zeros((most, *value.shape), value.dtype), entry)
+        return jax.lax.fori_loop(jnp.int32(0), plan.epochs, epoch, (state, log))
+
+    return jax.vmap(one)(state, knobs)
+
+
+@partial(jax.jit, static_argnames="loss")
+def assess(params: Params, knobs: Knobs, examples: Examples, rows: Selection, loss: Any) -> Scores:
+    """The scores of each trial on the rows."""
+    return jax.vmap(lambda params, knobs: _score(params, knobs, examples, rows, loss))(params, knobs)
+
+
+@partial(jax.jit, static_argnames="loss")
+def slope(params: Params, knobs: Knobs, examples: Examples, rows: Selection, loss: Any) -> Params:
+    """The gradient of each trial's smooth objective on the rows."""
+    return jax.vmap(
+        lambda params, l2: batch_gradient(params, l2, examples, rows.rows, 0, rows.count, loss, None)
+    )(params, knobs.l2)
