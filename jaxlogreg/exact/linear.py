@@ -1,0 +1,38 @@
+"""Small dense linear algebra that is indifferent to the units of the terms."""
+
+import numpy as np
+from scipy.linalg import lapack
+
+DAMPING = 1e-13
+
+
+def equilibrate(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The matrices with a unit diagonal, and the factor that each row and column was multiplied by."""
+    diagonal = np.einsum("...ii->...i", matrices)
+    factor = 1 / np.sqrt(np.where(diagonal > 1e-300, diagonal, 1))
+    return matrices * factor[..., None] * factor[..., None, :], factor
+
+
+def solve(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """Solve a positive semi-definite system, damped as little as lets it be factorised."""
+    damping, diagonal = DAMPING, matrix.diagonal()
+    diagonal = np.where(diagonal > 1e-300, diagonal, 1)
+    while damping < 10:
+        damped = matrix.copy()
+        damped.flat[:: len(matrix) + 1] += damping * diagonal
+        _, solution, failed = lapack.dposv(damped.T, vector, lower=True, overwrite_a=True)
+        if not failed:
+            return solution
+        damping *= 1e3
+    return vector / diagonal
+
+
+def is_definite(matrix: np.ndarray, margin: float) -> bool:
+    """Whether every eigenvalue of the equilibrated matrix exceeds `margin`."""
+    shifted = equilibrate(matrix)[0] - margin * np.eye(len(matrix))
+    return bool(np.isfinite(shifted).all() and lapack.dpotrf(shifted.T, overwrite_a=True)[1] == 0)
+
+
+def invert(matrix: np.ndarray) -> np.ndarray:
+    scaled, factor = equilibrate(matrix)
+    return np.linalg.inv(scaled) * factor[:, None] * factor
