@@ -1,0 +1,208 @@
+"""One fitted model with its schema: it predicts, describes itself, and is saved as JSON."""
+
+import json
+import os
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from jaxlogreg import files, metrics
+from jaxlogreg.data import readers
+from jaxlogreg.data.schema import Findings, Schema
+from jaxlogreg.data.table import Numbers, Table
+from jaxlogreg.design import Design
+from jaxlogreg.display import Displayed
+from jaxlogreg.errors import DataWarning, InputError
+from jaxlogreg.model import Params
+from jaxlogreg.settings import Data
+
+FORMAT = "jaxlogreg-model"
+VERSION = 1
+
+
+def split_terms(terms: np.ndarray) -> tuple[np.ndarray, Any]:
+    """`coef` and `intercept` from (..., outputs, terms). Two classes have no axis of outputs."""
+    terms = terms[..., 0, :] if terms.shape[-2] == 1 else terms
+    return terms[..., 1:], terms[..., 0][()]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Classifier(Displayed):
+    """`values` is (outputs, terms), in the units of the original columns. `details` says how it was fitted."""
+
+    schema: Schema
+    values: np.ndarray
+    threshold: float = 0.5
+    details: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def coef(self) -> np.ndarray:
+        return split_terms(self.values)[0]
+
+    @property
+    def intercept(self) -> Any:
+        return split_terms(self.values)[1]
+
+    @property
+    def params(self) -> Params:
+        """For the pure functions of `jaxlogreg.model`."""
+        return Params(self.coef, self.intercept)
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The labels, in the order of the columns of `predict_proba`. Of two, the second is the positive one."""
+        return np.array(self.schema.classes)
+
+    @property
+    def residual(self) -> float | None:
+        """For an exact fit, the largest component of the least subgradient."""
+        return self.details.get("residual")
+
+    @property
+    def dropped_terms(self) -> list[str]:
+        return list(self.details.get("dropped_terms", []))
+
+    def stream(self, X: Any, findings: Findings, data: Data) -> Iterator[tuple[Table | Numbers, np.ndarray]]:
+        """Batches of X, which hold the target too if X has it, each with its logits (rows, outputs)."""
+        schema = self.schema
+        for source in readers.stream(X, schema.columns, data):
+            names = (
+                []
+                if isinstance(source, Numbers)
+                else [name for name in (*schema.columns, schema.target) if source.has(name)]
+            )
+            for batch in [source] if isinstance(source, Numbers) else source.batches(names):
+                design = Design.of(schema.encode(batch, findings))
+                yield batch, design.logits(self.values, np.arange(batch.rows))
+
+    def logits(self, X: Any) -> np.ndarray:
+        """(rows, outputs): one output for two classes."""
+        findings = Findings()
+        logits = np.concatenate([logits for _, logits in self.stream(X, findings, Data())])
+        for note in findings.about_levels():
+            warnings.warn(note, DataWarning, stacklevel=3)
+        return logits
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return np.exp(metrics.log_probabilities(self.logits(X)))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The user's own labels."""
+        probabilities = np.exp(metrics.log_probabilities(self.logits(X)))
+        return self.classes[metrics.decide(probabilities, self.threshold)]
+
+    def by_term(self, values: Any) -> dict[str, Any]:
+        """{term: value} or {class: {term: value}}, without dropped terms or a baseline class."""
+        dropped = set(self.dropped_terms)
+        rows = [
+            {term: value for term, value in zip(self.schema.terms, row, strict=True) if term not in dropped}
+            for row in np.asarray(values).tolist()
+        ]
+        if len(rows) == 1:
+            return rows[0]
+        return dict(
+            list(zip(map(str, self.schema.classes), rows, strict=True))[
+                self.details.get("has_baseline", False) :
+            ]
+        )
+
+    def table(self, **columns: Any) -> pa.Table:
+        """A row for each entry of `by_term`, from columns shaped like `values`."""
+        names, dropped, (outputs, terms) = self.schema.terms, set(self.dropped_terms), self.values.shape
+        labels = (
+            {"class": np.repeat([str(label) for label in self.schema.classes], terms)} if outputs > 1 else {}
+        )
+        table = pa.table(
+            {**labels, "term": names * outputs, **{name: np.ravel(columns[name]) for name in columns}}
+        )
+        shown = np.tile([term not in dropped for term in names], (outputs, 1))
+        shown[0] &= not self.details.get("has_baseline", False)
+        return table.filter(shown.ravel())
+
+    def summary(self) -> pa.Table:
+        """The coefficient table. Only an unpenalised or Firth fit has errors, tests and 95% intervals."""
+        columns = {"coefficient": self.values}
+        with np.errstate(all="ignore"):
+            if "std_errors" in self.details:
+                from scipy.special import ndtr, ndtri  # slow to import
+
+                errors = np.array(self.details["std_errors"])
+                z, margin = self.values / errors, ndtri(0.975) * errors
+                columns |= {"std_error": errors, "z": z, "p": 2 * ndtr(-np.abs(z))}
+                columns |= {"lower": self.values - margin, "upper": self.values + margin}
+            return self.table(**columns, odds_ratio=np.exp(self.values))
+
+    @property
+    def answer(self) -> str:
+        return str(self.details.get("answer", f"A logistic model of {self.schema.target!r}."))
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self.details.get("notes", []))
+
+    def to_json(self) -> str:
+        stored = _Stored(
+            format=FORMAT, version=VERSION, threshold=self.threshold, data=self.schema, terms=self.schema.terms,
+            values=self.values.tolist(), details=self.details,
+        )  # fmt: skip
+        return stored.model_dump_json(indent=1) + "\n"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model atomically. It may replace another model, but no other kind of file."""
+        path = Path(path)
+        if path.is_file() and path.stat().st_size:
+            with path.open("rb") as file:
+                if FORMAT.encode() not in file.read(100):
+                    raise InputError(f"{path} exists and is not a model. Choose another name.")
+        files.write(path, self.to_json())
+
+
+class _Stored(BaseModel):
+    """Version 1 of model.json. docs/files.md describes it."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    format: str
+    version: int
+    threshold: float = Field(gt=0, lt=1)
+    data: Schema
+    terms: list[str]
+    values: list[list[float]]
+    details: dict[str, Any]
+
+
+def load(path: str | os.PathLike[str]) -> Classifier:
+    """A model from its file, or from the run folder that holds it."""
+    path = Path(path) / "model.json" if Path(path).is_dir() else Path(path)
+    try:
+        content = json.loads(path.read_bytes())
+        if not isinstance(content, dict) or content.get("format") != FORMAT:
+            raise ValueError("it does not name the model format")
+        newer = content["version"] > VERSION
+        if not newer:
+            stored = _Stored.model_validate(content)
+            values, classes = np.array(stored.values), len(stored.data.classes)
+            if stored.terms != stored.data.terms or values.shape != (
+                classes if classes > 2 else 1,
+                len(stored.terms),
+            ):
+                raise ValueError("its coefficients do not match its columns")
+            return Classifier(stored.data, values, stored.threshold, stored.details)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read the model {path}: {error.strerror}. Give the path of a model.json."
+        ) from None
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        cause = "{loc}: {msg}".format(**error.errors()[0]) if isinstance(error, ValidationError) else error
+        raise InputError(
+            f"{path} is damaged, or is not a model ({cause!s:.120}). Restore it, or fit again."
+        ) from None
+    raise InputError(
+        f"{path} has format version {content['version']}, newer than {VERSION}. Upgrade jaxlogreg."
+    )

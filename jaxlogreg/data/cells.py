@@ -1,0 +1,192 @@
+"""One column as people type it: gaps, numbers in any usual dress, dates and levels."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jaxlogreg.errors import InputError
+
+LARGEST = 1e150  # its square must be finite
+GAPS = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
+DATE = (
+    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?"
+    r"|\d\d?[- ][A-Za-z]{3,9}[- ,]+\d{2,4}|[A-Za-z]{3,9}\.? \d\d?, \d{4})([T ].*)?$"
+)
+PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?")
+TRUTH = {"true": 1.0, "yes": 1.0, "1": 1.0, "false": 0.0, "no": 0.0, "0": 0.0}
+
+
+def number_pattern(decimal: str) -> str:
+    """Numbers with this decimal mark, perhaps with the other mark, a space or an apostrophe between thousands."""
+    groups = f"[{',' if decimal == '.' else '.'} '’\u00a0\u202f]"
+    whole = rf"(\d+|[1-9]\d{{0,2}}({groups}\d{{3}})+|[1-9]\d?({groups}\d\d)+{groups}\d{{3}})"
+    return rf"^[+-]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?%?$"
+
+
+def undressed(text: Any) -> Any:
+    """Numbers without their currency signs, and with a plain minus for an accountant's brackets."""
+    text = pc.replace_substring_regex(text, "[ \u00a0\u202f]*[$€£¥₹][ \u00a0\u202f]*", "")
+    text = pc.replace_substring_regex(text, "[ \u00a0\u202f]+%$", "%")
+    return pc.replace_substring_regex(text, r"^(?:\((.*)\)|−(.*)|([\d.,]+)-)$", r"-\1\2\3")
+
+
+def key(text: str) -> str:
+    """What spellings of one name or level share: case, spaces and a number's zeros do not count."""
+    folded = " ".join(unicodedata.normalize("NFC", text).split()).casefold()
+    return (
+        format(Decimal(folded).normalize() + 0, "f")
+        if len(folded) < 28 and PLAIN_NUMBER.fullmatch(folded)
+        else folded
+    )
+
+
+def in_order(levels: list[str]) -> list[str]:
+    """Sorted, as numbers if they all are."""
+    numeric = all(PLAIN_NUMBER.fullmatch(key(level)) for level in levels)
+    return sorted(levels, key=(lambda level: Decimal(key(level))) if numeric else key)
+
+
+@dataclass(frozen=True)
+class Cells:
+    name: str
+    values: pa.ChunkedArray
+    decimal: str | None = "."  # None: the file does not show which mark it uses
+    where: Callable[[int], str] = lambda index: f"row {index + 1}"
+
+    @property
+    def is_text(self) -> bool:
+        kind = self.values.type
+        return not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
+
+    def refuse(self, wrong: Any, problem: str) -> NoReturn:
+        """Raise about the first cell where `wrong` holds."""
+        index = int(np.flatnonzero(wrong)[0])
+        raise InputError(
+            f"Column {self.name!r}, {self.where(index)}: {self.values[index].as_py()!r:.60} {problem}"
+        )
+
+    @cached_property
+    def text(self) -> pa.ChunkedArray:
+        """Trimmed text, null in the gaps."""
+        try:
+            text = pc.utf8_trim(self.values.cast(pa.large_string()), ' \t\r\n\u00a0\u202f\u200b\ufeff"')
+        except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+            raise InputError(f"Column {self.name!r} holds {self.values.type} values. Exclude it.") from None
+        return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(GAPS, pa.large_string())), None, text)
+
+    @cached_property
+    def gaps(self) -> np.ndarray:
+        return (self.text.is_null() if self.is_text else self.values.is_null(nan_is_null=True)).to_numpy()
+
+    def matches(self, pattern: str, text: Any = None) -> np.ndarray:
+        found = pc.match_substring_regex(self.text if text is None else text, pattern)
+        return found.fill_null(False).to_numpy()
+
+    @cached_property
+    def plain_numbers(self) -> np.ndarray | None:
+        """The values, if Arrow can read them all with no help."""
+        if self.is_text and (self.decimal != "." or pa.types.is_temporal(self.values.type)):
+            return None
+        values = self.text if self.is_text else self.values
+        try:
+            return values.cast(pa.float64(), safe=False).to_numpy()
+        except pa.ArrowInvalid:
+            return None
+
+    def look_numeric(self) -> np.ndarray:
+        """The cells that are numbers under either decimal mark."""
+        return self.matches(f"{number_pattern('.')}|{number_pattern(',')}|^[+-]?[iI]nf", undressed(self.text))
+
+    def numbers(self) -> np.ndarray:
+        """float64 values, NaN in the gaps. Anything else that is no finite number is refused."""
+        numbers = self._dressed_numbers() if self.plain_numbers is None else self.plain_numbers
+        if (huge := np.abs(numbers) > LARGEST).any():
+            self.refuse(
+                huge, f"is not finite, or is beyond the limit of {LARGEST:g}. Correct it or leave it blank."
+            )
+        return numbers
+
+    def _dressed_numbers(self) -> np.ndarray:
+        text, decimal = undressed(self.text), self.decimal or "."
+        if (stray := ~self.gaps & ~self.matches(number_pattern(decimal), text)).any():
+            self.refuse(
+                stray,
+                f"is not a finite number with the decimal mark {decimal!r}. Correct it, or leave it blank if it is "
+                "missing. If the column holds categories, list it in data.categorical.",
+            )
+        if self.decimal is None and (unclear := self.matches(r"^[+-]?[1-9]\d{0,2}[.,]\d{3}%?$", text)).any():
+            self.refuse(
+                unclear, "could have a decimal mark or a thousands separator. Set data.decimal to '.' or ','."
+            )
+        percent = self.matches("%$", text)
+        digits = pc.replace_substring(
+            pc.replace_substring_regex(text, rf"[^\deE{decimal}+-]", ""), decimal, "."
+        )
+        numbers = digits.cast(pa.float64()).to_numpy()
+        if percent.any() and (bare := ~percent & ~self.gaps & (numbers != 0)).any():
+            self.refuse(bare, "has no % sign, though other rows have. Write them all one way.")
+        return numbers / 100 if percent.any() else numbers
+
+    def days(self) -> np.ndarray:
+        """Days since 1970, from dates or from text in ISO order."""
+        if (unclear := ~self.gaps & ~self.matches(r"^\d{4}-\d\d-\d\d")).any():
+            self.refuse(
+                unclear, "is not a date in the order 2024-01-31. Write it so, or leave the column out."
+            )
+        values = self.values if pa.types.is_temporal(self.values.type) else self.text
+        for zone in (None, "UTC"):  # Arrow reads times with an offset only into a type that has a zone
+            try:
+                times = values.cast(pa.timestamp("us", zone), safe=False)
+                return times.cast(pa.int64()).cast(pa.float64(), safe=False).to_numpy() / 86_400e6
+            except pa.ArrowInvalid as error:
+                problem = error
+        raise InputError(f"Column {self.name!r} has a date that cannot be read ({problem}). Correct it.")
+
+    def truths(self) -> np.ndarray:
+        codes, levels = self.levels
+        truth = np.array([*(TRUTH.get(key(level), -1) for level in levels), np.nan])[codes]
+        if (truth == -1).any():
+            self.refuse(truth == -1, "is neither true nor false. Correct it or leave it blank.")
+        return truth
+
+    @cached_property
+    def levels(self) -> tuple[np.ndarray, list[str]]:
+        """Each cell's place (−1 for a gap) among the sorted levels, each in its commonest spelling."""
+        values = self.text if self.is_text else pc.if_else(self.gaps, None, self.values)
+        encoded = values.combine_chunks().dictionary_encode()
+        spellings = [
+            " ".join(str(value).split()) for value in encoded.dictionary.cast(pa.large_string()).to_pylist()
+        ]
+        if self.decimal == ",":
+            spellings = [re.sub(r"^([+-]?\d+),(\d+)$", r"\1.\2", spelling) for spelling in spellings]
+        codes = encoded.indices.fill_null(len(spellings)).to_numpy()
+        counts, keys = np.bincount(codes, minlength=len(spellings)), [key(spelling) for spelling in spellings]
+        usual = {
+            keys[at]: spellings[at]
+            for at in sorted(range(len(keys)), key=lambda at: (counts[at], spellings[at]))
+        }
+        # A whole number is shown as one, however it was typed; a code such as 007 keeps its zeros.
+        usual |= {
+            name: name
+            for name, shown in usual.items()
+            if re.fullmatch(r"[+-]?([1-9]\d*|0)(\.0*)?", shown) and len(shown) < 28
+        }
+        levels = in_order(list(usual.values()))
+        place = {key(level): at for at, level in enumerate(levels)}
+        return np.array([*(place[name] for name in keys), -1], np.int32)[codes], levels
+
+    def places(self, known: list[str]) -> tuple[np.ndarray, dict[str, int]]:
+        """Each cell's place among `known` levels (−1 if it has none), and a count of the other levels."""
+        codes, levels = self.levels
+        place = {key(level): at for at, level in enumerate(known)}
+        places = np.array([*(place.get(key(level), -1) for level in levels), -1])
+        counts = np.bincount(codes[codes >= 0], minlength=len(levels))
+        return places[codes], {levels[at]: int(counts[at]) for at in np.flatnonzero(places[:-1] < 0)}

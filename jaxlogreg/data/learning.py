@@ -1,0 +1,159 @@
+"""Learning a schema from columns: what each one is, how to fill its gaps, and what the labels are."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jaxlogreg.data.cells import DATE, PLAIN_NUMBER, Cells, key
+from jaxlogreg.data.schema import Kind, Label, Rule, read_numbers
+from jaxlogreg.errors import InputError, listing
+
+MAX_LEVELS = 100_000
+MAX_CLASSES = 200
+FLAGGED_GAPS = 10
+LEAK_ROWS = 20_000
+IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|key)$|^(index|row\W?(no|number|names?)?|unnamed.*|__index.*)$)|[a-z]I[dD]$"
+)
+
+
+def kind_of(cells: Cells) -> tuple[Kind, str | None]:
+    """A column's kind, and the reason to leave it out unless it is asked for."""
+    present = int(np.sum(~cells.gaps))
+    if not present:
+        return "number", "empty"
+    if cells.plain_numbers is not None:
+        return "number", "identifier" if _numbers_rows(cells, cells.numbers()) else None
+    if pa.types.is_temporal(cells.values.type) or 2 * cells.matches(DATE).sum() > present:
+        return "date", "date"
+    numeric = cells.look_numeric()
+    distinct = pc.count_distinct(cells.text).as_py()
+    words = pc.count_distinct(cells.text.filter(~numeric)).as_py()
+    # A few words among numbers are mistakes, which `numbers` names. Many make a column of codes.
+    if (2 * numeric.sum() >= present or 5 * words <= distinct) and words <= max(20, present // 50):
+        return "number", "identifier" if _numbers_rows(cells, cells.numbers()) else None
+    if distinct > max(20, present // 2) or distinct == present >= 5:
+        return "category", "identifier or free text"
+    return "boolean" if {key(level) for level in cells.levels[1]} <= {"true", "false"} else "category", None
+
+
+def _numbers_rows(cells: Cells, values: np.ndarray) -> bool:
+    """Whether the numbers only name their rows."""
+    if len(values) >= 100 and values[0] in (0, 1) and np.all(np.diff(values) == 1):
+        return True
+    values = values[~cells.gaps]
+    named = IDENTIFIER_NAME.search(cells.name) is not None
+    return named and bool(np.all(values == np.rint(values))) and 2 * len(np.unique(values)) > len(values)
+
+
+def gaps_of(cells: Cells, kind: Kind) -> np.ndarray:
+    return cells.gaps if kind == "category" else np.isnan(read_numbers(cells, kind))
+
+
+def learn_rule(cells: Cells, kind: Kind, rows: np.ndarray, weights: np.ndarray) -> tuple[Rule, np.ndarray]:
+    """The column's rule, learnt from the training `rows` and their weights, and its values there as numbers."""
+    if kind == "category":
+        codes, levels = cells.levels
+        values = np.where(codes[rows] < 0, np.nan, codes[rows])
+    else:
+        values = read_numbers(cells, kind)[rows]
+    known = ~np.isnan(values)
+    if not known.any():
+        raise InputError(f"Column {cells.name!r} has no value in the training rows. Put it in data.exclude.")
+    flag_gaps = bool(np.sum(~known) >= FLAGGED_GAPS)
+    if kind == "number" or kind == "date":
+        return Rule(kind, _median(values[known], weights[known]), flag_gaps=flag_gaps), values
+    counts = np.bincount(values[known].astype(int), weights[known])
+    if kind == "boolean":
+        return Rule(kind, float(counts.argmax()), flag_gaps=flag_gaps), values
+    seen = np.flatnonzero(counts)
+    if len(seen) > MAX_LEVELS:
+        raise InputError(
+            f"Column {cells.name!r} has {len(seen):,} levels; the limit is {MAX_LEVELS:,}. Exclude it."
+        )
+    return Rule(kind, int(counts[seen].argmax()), [levels[at] for at in seen], flag_gaps), values
+
+
+def _median(values: np.ndarray, weights: np.ndarray) -> float:
+    """The median, were each value repeated by its weight."""
+    if weights.min() == weights.max():
+        return float(np.median(values))
+    order = np.argsort(values)
+    reached = weights[order].cumsum()
+    return float(
+        values[order[[np.searchsorted(reached, reached[-1] / 2, side) for side in ("left", "right")]]].mean()
+    )
+
+
+def gives_away(values: np.ndarray, y: np.ndarray) -> bool:
+    """Whether rows that are neighbours in this column almost never differ in class."""
+    rows = np.random.default_rng(0).choice(
+        len(y), min(len(y), LEAK_ROWS), replace=False
+    )  # ties in random order
+    labels = y[rows[np.argsort(values[rows], kind="stable")]]
+    shares = np.bincount(labels) / len(labels)
+    by_chance = (1 - np.sum(shares**2)) * len(labels)
+    return bool(
+        by_chance >= 8 and np.sum(labels[1:] != labels[:-1]) - np.count_nonzero(shares) < 0.15 * by_chance
+    )
+
+
+def learn_classes(cells: Cells, rows: np.ndarray, positive: Label | None) -> tuple[list[Label], np.ndarray]:
+    """The classes among `rows`, the positive one last, and the class of every row (0 if it has none)."""
+    if not cells.is_text and len(pc.unique(cells.values[: 100 * MAX_CLASSES])) > MAX_CLASSES:
+        raise _continuous(cells, f"more than {MAX_CLASSES}")
+    codes, levels = cells.levels
+    counts = np.bincount(codes[rows], minlength=len(levels))
+    seen = [int(at) for at in np.flatnonzero(counts)]
+    numeric = np.array([PLAIN_NUMBER.fullmatch(key(level)) is not None for level in levels])
+    if len(seen) > 2 and counts[~numeric].sum() and counts[~numeric].sum() <= max(1, len(rows) // 50):
+        cells.refuse(
+            (codes >= 0) & ~numeric[codes], "is a word among numeric labels. Correct it or leave it blank."
+        )
+    labels = _typed([levels[at] for at in seen], cells)
+    fractional = any(isinstance(label, float) for label in labels)
+    if numeric[seen].all() and len(seen) > (10 if fractional else max(20, len(rows) ** 0.5)):
+        raise _continuous(cells, f"{len(seen):,}")
+    if fractional and len(seen) > 2 and counts[seen].min() == 1:
+        raise _continuous(cells, f"{len(seen):,}")
+    if len(seen) > MAX_CLASSES:
+        raise InputError(
+            f"The target {cells.name!r} has {len(seen):,} classes; the limit is {MAX_CLASSES}. Group them."
+        )
+    if len(seen) < 2:
+        raise InputError(
+            f"The target {cells.name!r} has only one class, {listing(labels)}. Add rows of another."
+        )
+    if positive is not None:
+        keys = [key(levels[at]) for at in seen]
+        if len(seen) > 2 or key(str(positive)) not in keys:
+            raise InputError(
+                f"data.positive must be one of two labels, but the labels are {listing(labels)}."
+            )
+        if keys[0] == key(str(positive)):
+            seen, labels = seen[::-1], labels[::-1]
+    place = np.zeros(len(levels) + 1, np.int32)
+    place[seen] = range(len(seen))
+    return labels, place[codes]
+
+
+def _continuous(cells: Cells, count: str) -> InputError:
+    return InputError(
+        f"The target {cells.name!r} looks continuous: it has {count} distinct numbers. Logistic regression "
+        "predicts classes: choose another target, or cut this one into classes."
+    )
+
+
+def _typed(levels: list[str], cells: Cells) -> list[Label]:
+    """The labels as the user's own values: numbers and booleans stay what they were."""
+    if pa.types.is_boolean(cells.values.type):
+        return [level == "true" for level in levels]
+    if all(re.fullmatch(r"-?([1-9]\d{0,17}|0)", level) for level in levels):
+        return [int(level) for level in levels]
+    if not cells.is_text or all(re.fullmatch(r"-?([1-9]\d{0,8}|0)(\.\d+)?", level) for level in levels):
+        if not np.isfinite([float(level) for level in levels]).all():
+            raise InputError(f"The target {cells.name!r} has a value that is not finite. Correct it.")
+        return [float(level) for level in levels]
+    return list(levels)

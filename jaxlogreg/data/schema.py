@@ -1,0 +1,185 @@
+"""The schema: how columns become terms and labels become classes. A model carries its own."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from scipy import sparse
+
+from jaxlogreg.data.cells import LARGEST, Cells, key
+from jaxlogreg.data.table import Numbers, Table
+from jaxlogreg.design import Design, Matrix
+from jaxlogreg.errors import InputError, listing
+from jaxlogreg.placement import cores
+
+Kind = Literal["number", "boolean", "date", "category"]
+Label = bool | int | float | str
+DENSE_LEVELS = 100  # with more levels than this in all, the matrix is sparse
+
+
+def read_numbers(cells: Cells, kind: Kind) -> np.ndarray:
+    return cells.truths() if kind == "boolean" else cells.days() if kind == "date" else cells.numbers()
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How one column of a table is read."""
+
+    kind: Kind
+    fill: float  # what a gap takes: a value or, for a category, the place of a level
+    levels: list[str] = field(default_factory=list)  # the first is the baseline
+    flag_gaps: bool = False
+
+    def suffixes(self) -> list[str]:
+        own = [f"[{level}]" for level in self.levels[1:]] if self.kind == "category" else [""]
+        return own + ["[missing]"] * self.flag_gaps
+
+
+@dataclass
+class Findings:
+    """What encoding met that a user should hear of, by column."""
+
+    gaps: Counter[str] = field(default_factory=Counter)
+    unseen: dict[str, Counter[str]] = field(default_factory=dict)
+
+    def about_levels(self) -> list[str]:
+        return [
+            f"Column {name!r} has levels unseen in training, treated as missing: "
+            + ", ".join(
+                f"{level!r} ({count:,} row{'s' * (count != 1)})" for level, count in counts.most_common(10)
+            )
+            + (f", and others ({counts.total():,} rows in all)." if len(counts) > 10 else ".")
+            for name, counts in self.unseen.items()
+        ]
+
+
+@dataclass(frozen=True)
+class Schema:
+    target: str
+    classes: list[Label]  # of two, the second is the positive one
+    columns: list[str]
+    rules: dict[str, Rule] = field(default_factory=dict)  # empty for a matrix of plain numbers
+
+    @cached_property
+    def terms(self) -> list[str]:
+        """The name of each coefficient, the intercept first."""
+        if not self.rules:
+            return ["intercept", *self.columns]
+        terms = {"intercept": None}
+        for name in self.columns:
+            for suffix in self.rules[name].suffixes():
+                term = name + suffix
+                while term in terms:  # a column called intercept, or a level called missing
+                    term += "'"
+                terms[term] = None
+        return list(terms)
+
+    @property
+    def is_sparse(self) -> bool:
+        return sum(len(rule.levels) for rule in self.rules.values()) > DENSE_LEVELS
+
+    def encode(self, source: Table | Numbers, findings: Findings) -> Matrix:
+        """The matrix of terms, without the intercept."""
+        if isinstance(source, Numbers):
+            return self._from_numbers(source)
+        if absent := [name for name in self.columns if not source.has(name)]:
+            raise InputError(
+                f"The data lacks the model's column {listing(absent)}. Add it, with blanks for gaps."
+            )
+        parts: list[Matrix] = [np.zeros((source.rows, 0))]
+        for name in self.columns:
+            parts += self._encode_column(name, source.cells(name), findings)
+        if self.is_sparse:
+            return sparse.hstack([sparse.csc_array(part) for part in parts], format="csc").tocsr()
+        return np.concatenate([(part.toarray() if sparse.issparse(part) else part).T for part in parts]).T
+
+    def _encode_column(self, name: str, cells: Cells, findings: Findings) -> list[Matrix]:
+        rule = self.rules.get(name)
+        findings.gaps[name] += int(cells.gaps.sum())
+        if rule is None:
+            if cells.gaps.any():
+                cells.refuse(
+                    cells.gaps, "is a gap, which a model trained on plain numbers cannot fill. Fill it."
+                )
+            return [cells.numbers()[:, None]]
+        if rule.kind == "category":
+            places, unseen = cells.places(rule.levels)
+            if unseen:
+                findings.unseen.setdefault(name, Counter()).update(unseen)
+            gaps = places < 0
+            places = np.where(gaps, int(rule.fill), places)
+            rows = np.flatnonzero(places)
+            part = sparse.coo_array(
+                (np.ones(len(rows)), (rows, places[rows] - 1)), (len(places), len(rule.levels) - 1)
+            )
+        else:
+            values = read_numbers(cells, rule.kind)
+            gaps = np.isnan(values)
+            part = np.where(gaps, rule.fill, values)[:, None]
+        return [part, gaps[:, None].astype(float)] if rule.flag_gaps else [part]
+
+    def _from_numbers(self, source: Numbers) -> Matrix:
+        matrix = source.matrix
+        if any(rule.kind != "number" or rule.flag_gaps for rule in self.rules.values()):
+            raise InputError(
+                "This model was trained on a table with categories or gaps. Pass a table, not an array."
+            )
+        if source.open_ended and source.names != self.columns:
+            place = {name: at for at, name in enumerate(source.names)}
+            if not all(name[:1] == "f" and name[1:].isdigit() for name in self.columns):
+                raise InputError(
+                    f"A libsvm file lacks the model's columns {listing(self.columns)}. Pass a table."
+                )
+            padded = sparse.csr_array(
+                (matrix.data, matrix.indices, matrix.indptr), (source.rows, len(place) + 1)
+            )
+            matrix = padded[:, [place.get(name, len(place)) for name in self.columns]]
+        elif matrix.shape[1] != len(self.columns):
+            if (
+                self.rules
+                or not all(map(source.has, self.columns))
+                or self.columns == source.names[: len(self.columns)]
+            ):
+                raise InputError(f"X has {matrix.shape[1]} columns, but the model has {len(self.columns)}.")
+            matrix = matrix[:, [source.names.index(name) for name in self.columns]]
+        refuse_non_finite(matrix, self.columns)
+        return matrix
+
+    def __post_init__(self) -> None:
+        if len({key(str(label)) for label in self.classes}) < max(2, len(self.classes)):
+            raise ValueError("a schema needs two or more distinct classes")
+        if self.rules and list(self.rules) != self.columns:
+            raise ValueError("the rules do not match the columns")
+        if any(
+            rule.kind == "category" and rule.fill not in range(len(rule.levels))
+            for rule in self.rules.values()
+        ):
+            raise ValueError("a category's fill is none of its levels")
+
+
+def refuse_non_finite(matrix: Matrix, names: list[str]) -> None:
+    def is_bad(values: Any) -> bool:
+        return bool(values.size) and not -LARGEST <= float(values.min()) <= float(values.max()) <= LARGEST
+
+    if sparse.issparse(matrix):
+        if not is_bad(matrix.data):
+            return
+        entry = np.flatnonzero(~(np.abs(matrix.data) <= LARGEST))[0]
+        row, column = np.searchsorted(matrix.indptr, entry, "right") - 1, matrix.indices[entry]
+    else:
+        rows = len(matrix)
+        if not matrix.size:
+            return
+        (start,) = Design.of(matrix).fold(
+            lambda span: (span.start if is_bad(matrix[span]) else rows,), min, threads=cores()
+        )
+        if start == rows:
+            return
+        row, column = np.argwhere(~(np.abs(matrix[start : start + 4096].astype(float)) <= LARGEST))[0]
+        row += start
+    raise InputError(
+        f"Column {names[column]!r}, row {row + 1}: {matrix[row, column]} is not finite, or is beyond the limit "
+        f"of {LARGEST:g}. Correct it or, to have gaps filled, pass a table."
+    )
