@@ -1,0 +1,226 @@
+"""Paths of penalty strengths, on all training rows or cross-validated."""
+
+import itertools
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from jaxlogreg.chunks import SILENT, Monitor
+from jaxlogreg.classifier import Classifier, split_terms
+from jaxlogreg.data import readers
+from jaxlogreg.data.dataset import Dataset
+from jaxlogreg.display import Displayed, show, show_settings
+from jaxlogreg.errors import InputError
+from jaxlogreg.exact import engine
+from jaxlogreg.settings import AUTO, MAX_TRIALS, Settings
+from jaxlogreg.studies import inputs, scoring
+from jaxlogreg.studies.fit import Fits, classifier_of, require_answers, solve_strengths, task_of
+from jaxlogreg.trials import class_totals, refuse_large_result, stratified_folds
+
+AUTOMATIC_STRENGTHS = 50
+PATH_TOL = 1e-9
+
+
+@dataclass(frozen=True, repr=False)
+class Path(Displayed):
+    """`coef` is (strengths, columns), in the order given."""
+
+    l1: np.ndarray
+    l2: np.ndarray
+    coef: np.ndarray
+    intercept: np.ndarray
+    trials: pa.Table
+
+    @property
+    def answer(self) -> str:
+        return f"Exact fits at {len(self.l1)} strengths."
+
+    def summary(self) -> pa.Table:
+        return self.trials
+
+
+@dataclass(frozen=True, repr=False)
+class CrossValidation(Displayed):
+    """`scores` is the held-out log-loss (strengths, folds), and `coef` is (strengths, folds, columns)."""
+
+    l1: np.ndarray
+    l2: np.ndarray
+    scores: np.ndarray
+    coef: np.ndarray
+    intercept: np.ndarray
+    fits: Fits
+    best_index: int  # the least mean log-loss
+    simplest_index: int  # the strongest penalty within one standard error of that
+    best: Classifier  # both are refitted on all training rows
+    simplest: Classifier
+
+    @property
+    def trials(self) -> pa.Table:
+        return self.fits.trials
+
+    @property
+    def answer(self) -> str:
+        best, simplest = (
+            _strengths(self.l1[at], self.l2[at]) for at in (self.best_index, self.simplest_index)
+        )
+        return (
+            f"Use {best}: its cross-validated log-loss, {show(self.scores[self.best_index].mean())}, is the least. "
+            f"The strongest penalty within one standard error is {simplest}."
+            + scoring.test_sentence(self.best.details["test"])
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        edges = [
+            name
+            for name, axis in (("l1", self.l1), ("l2", self.l2))
+            if np.ptp(axis) and axis[self.best_index] in (axis.min() or None, axis.max())
+        ]
+        return [
+            f"The best {name} is at the edge of the path. A better one may lie beyond it." for name in edges
+        ]
+
+    def summary(self) -> pa.Table:
+        choice = [
+            " and ".join(
+                ["minimum"] * (at == self.best_index) + ["one standard error"] * (at == self.simplest_index)
+            )
+            for at in range(len(self.l1))
+        ]
+        nonzero = (self.coef != 0).reshape(*self.scores.shape, -1).sum(2).mean(1)
+        figures = {
+            "log_loss": self.scores.mean(1),
+            "std_error": _standard_errors(self.scores),
+            "nonzero": nonzero,
+        }
+        return pa.table({"l1": self.l1, "l2": self.l2, **figures, "choice": choice})
+
+
+def path(X: Any, y: Any = None, **settings: Any) -> Path:
+    """Exact fits on all rows for a list of `l1` or `l2`, or for "auto"."""
+    if "folds" in settings:
+        raise InputError("A path has no folds. Use cross_validate.")
+    data, parsed = inputs.prepare(X, y, _with_an_axis(settings), descent=False)
+    fits = solve_strengths(data, _path_task(data, parsed), *_strength_grid(data, parsed))
+    require_answers(data, fits)
+    return Path(fits.columns["l1"], fits.columns["l2"], *split_terms(fits.arrays["terms"]), fits.trials)
+
+
+def cross_validate(X: Any, y: Any = None, *, folds: Any = 5, **settings: Any) -> CrossValidation:
+    """Choose among strengths by held-out log-loss. `folds` is a count, or a fold number for each row.
+
+    >>> cv = cross_validate("breast_cancer", l2=[1.0, 1e-2], folds=3)
+    >>> cv.scores.shape, cv.best_index
+    ((2, 3), 1)
+    """
+    given = readers.column(folds, "folds") if np.ndim(folds) else None
+    data, parsed = inputs.prepare(
+        X, y, _with_an_axis(settings) | {"folds": None if given is not None else folds}, descent=False
+    )
+    if given is not None and (len(given) != data.account["rows_read"] or given.null_count):
+        raise InputError(f"folds must give a fold for each of the {data.account['rows_read']:,} rows.")
+    return cross_validate_dataset(
+        data, parsed, SILENT, None if given is None else np.asarray(given)[data.input_rows]
+    )
+
+
+def cross_validate_dataset(
+    data: Dataset, settings: Settings, monitor: Monitor, given: np.ndarray | None = None
+) -> CrossValidation:
+    rows = data.split.train
+    numbers = (
+        stratified_folds(data.y[rows], settings.data.folds, settings.data.split_seed)
+        if given is None
+        else given[rows]
+    )
+    names, fold = np.unique(numbers, return_inverse=True)
+    l1, l2 = _strength_grid(data, settings)
+    if len(l1) * len(names) > MAX_TRIALS or len(names) > 1000:
+        raise InputError(
+            f"{len(l1):,} strengths × {len(names):,} folds is past the limit of {MAX_TRIALS:,} trials or 1,000 folds. Use fewer."
+        )
+    refuse_large_result(len(names) * len(data.y), "row weights")
+    weights = np.array([scoring.weights_on(data, rows[fold != number]) for number in range(len(names))])
+    for number, label in np.argwhere(class_totals(weights, data.y, data.classes) == 0):
+        raise InputError(
+            f"All rows of class {data.schema.classes[label]!r} are in fold {names[number]}, which leaves none to "
+            "train on. Every class needs rows in two folds: add rows, merge the class, or change the folds."
+        )
+
+    weighting, each = (
+        np.tile(np.arange(len(names)), len(l1)),
+        {"l1": l1.repeat(len(names)), "l2": l2.repeat(len(names))},
+    )
+    arrays = engine.solve(_path_task(data, settings), weights, weighting, each["l1"], each["l2"], monitor)
+    fits = Fits({**each, "fold": names[weighting]}, arrays)
+    require_answers(data, fits)
+    values = arrays["terms"].reshape(len(l1), len(names), *arrays["terms"].shape[1:])
+    held_out = (
+        scoring.weights_on(data, rows[fold == number], settings.model.class_weight)
+        for number in range(len(names))
+    )
+    scores = np.column_stack(
+        [scoring.mean_losses(data, values[:, at], weights) for at, weights in enumerate(held_out)]
+    )
+    fits.columns["log_loss"] = scores.ravel()
+
+    means = scores.mean(1)
+    best = int(means.argmin())
+    close = np.flatnonzero(means <= means[best] + _standard_errors(scores)[best])
+    simplest = int(close[np.lexsort((l2[close], l1[close]))[-1]])
+    refits = solve_strengths(data, task_of(data, settings), l1[[best, simplest]], l2[[best, simplest]])
+    require_answers(data, refits)
+    models = classifier_of(data, settings, refits, 0), classifier_of(data, settings, refits, 1, tested=False)
+    return CrossValidation(l1, l2, scores, *split_terms(values), fits, best, simplest, *models)
+
+
+def _standard_errors(scores: np.ndarray) -> np.ndarray:
+    return scores.std(1, ddof=1) / np.sqrt(scores.shape[1])
+
+
+def _strengths(l1: float, l2: float) -> str:
+    return show_settings({name: value for name, value in (("l1", l1), ("l2", l2)) if value} or {"l2": 0})
+
+
+def _with_an_axis(keys: dict[str, Any]) -> dict[str, Any]:
+    """With no strengths, an automatic ridge path. A lone strength is a path of one."""
+    if keys.get("bootstrap"):
+        raise InputError("Choose the strengths first, then pass them to bootstrap.")
+    named = {key: keys[key] for key in ("l1", "l2") if keys.get(key) is not None} or {"l2": AUTO}
+    return keys | {
+        key: [value] if np.isscalar(value) and value != AUTO else value for key, value in named.items()
+    }
+
+
+def _path_task(data: Dataset, settings: Settings) -> engine.Task:
+    return replace(task_of(data, settings), tol=settings.model.tol or PATH_TOL)
+
+
+def _strength_grid(data: Dataset, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
+    keys = [*settings.axes, *(key for key in ("l1", "l2") if key not in settings.axes)]
+    axes = [
+        _automatic(data, settings, key) if settings.values(key) == [AUTO] else settings.values(key)
+        for key in keys
+    ]
+    columns = dict(zip(keys, np.array(list(itertools.product(*axes))).T, strict=True))
+    return columns["l1"], columns["l2"]
+
+
+def _automatic(data: Dataset, settings: Settings, key: str) -> np.ndarray:
+    """Strengths from strong to weak. A lasso path begins where every coefficient has just become zero."""
+    design, weights = data.design, data.training_weights[None]
+    unit = design.scaling(weights, settings.data.scale)[1][0]
+    if key == "l2":
+        variances = (design.scaling(weights, "standard")[1][0] / unit) ** 2
+        return np.geomspace(10 * variances.max(), 1e-6 * np.median(variances), AUTOMATIC_STRENGTHS)
+    balanced = scoring.weights_on(data, data.split.train, settings.model.class_weight)
+    by_class = np.array([balanced * (data.y == label) for label in range(data.classes)])
+    shares, means = by_class.sum(1) / balanced.sum(), design.moments(by_class)[0]
+    largest = np.max(np.abs(shares[:, None] * (means - shares @ means)) / unit) or 1.0
+    return (
+        largest
+        * (1 + 1e-9)
+        * np.geomspace(1, 1e-2 if design.width > design.rows else 1e-3, AUTOMATIC_STRENGTHS)
+    )

@@ -1,0 +1,119 @@
+"""The study that a set of settings asks for, with all that a report needs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from jaxlogreg.chunks import Monitor
+from jaxlogreg.classifier import Classifier
+from jaxlogreg.data.dataset import Dataset
+from jaxlogreg.design import dense
+from jaxlogreg.display import Displayed, show
+from jaxlogreg.settings import Settings
+from jaxlogreg.studies.bootstrap import Bootstrap, bootstrap_dataset
+from jaxlogreg.studies.fit import Fits, fit_dataset
+from jaxlogreg.studies.paths import CrossValidation, cross_validate_dataset
+from jaxlogreg.studies.sweep import Sweep, sweep_dataset
+
+SCORED_LOGITS = 400_000
+DRAWN_ROWS = 1500
+
+
+@dataclass(frozen=True)
+class Scored:
+    """The rows that a report's figures judge the model on."""
+
+    name: str
+    logits: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    columns: np.ndarray | None  # of the first rows, if there are few enough columns to draw
+
+
+@dataclass(frozen=True)
+class Study:
+    data: Dataset
+    settings: Settings
+    headline: Displayed
+    best: Classifier | None = None  # None if no trial is usable
+    fits: Fits | None = None
+    bootstrap: Bootstrap | None = None
+    scored: Scored | None = None
+    spreads: Any = None  # each column's standard deviation, for an exact fit
+
+    @property
+    def sweep(self) -> Sweep | None:
+        return self.headline if isinstance(self.headline, Sweep) else None
+
+    @property
+    def cross_validation(self) -> CrossValidation | None:
+        return self.headline if isinstance(self.headline, CrossValidation) else None
+
+    @property
+    def trials(self) -> pa.Table:
+        return self.fits.trials if self.fits else self.sweep and self.sweep.gaps
+
+    @property
+    def history(self) -> pa.Table:
+        return self.fits.history if self.fits else self.sweep and self.sweep.history
+
+    @property
+    def critical_rate(self) -> float | None:
+        """That of the best-ranked trial of full-batch plain sgd."""
+        if not self.sweep:
+            return None
+        rates = (self.sweep.optimum.critical_rate[setting.trials[0]] for setting in self.sweep.ranked)
+        return next((float(rate) for rate in rates if np.isfinite(rate)), None)
+
+    @property
+    def notes(self) -> list[str]:
+        notes = self.headline.notes
+        if self.sweep:
+            notes += self.sweep.optimum.notes
+            if self.best and np.isfinite(gap := self.sweep.optimum.gap[self.sweep.best_trial]):
+                minimum = self.sweep.optimum.objective[self.sweep.best_trial]
+                notes.append(
+                    f"The chosen trial ended {gap:.2g} above the exact minimum of its objective, {show(minimum)}."
+                )
+            if self.critical_rate:
+                notes.append(f"The critical rate of full-batch sgd, 2/λmax, is {show(self.critical_rate)}.")
+        elif self.best and self.best is not self.headline:
+            notes += self.best.notes
+        return notes + (self.bootstrap.notes if self.bootstrap else [])
+
+
+def conduct(data: Dataset, settings: Settings, monitor: Monitor) -> Study:
+    """Do all the work that needs the rows, since in a run of several processes all must take part in it."""
+    headline: Displayed
+    best, fits, bootstrap = None, None, None
+    if settings.descent:
+        headline = sweep = sweep_dataset(data, settings, monitor)
+        best = sweep.best if sweep.usable else None
+        _ = sweep.optimum
+    elif settings.axes:
+        headline = validation = cross_validate_dataset(data, settings, monitor)
+        best, fits = validation.best, validation.fits
+    else:
+        best, fits = fit_dataset(data, settings)
+        headline = best
+    if best is None:
+        return Study(data, settings, headline)
+    if settings.model.bootstrap:
+        bootstrap = bootstrap_dataset(data, settings, best, monitor)
+        fits = fits if settings.axes else bootstrap.fits
+    spreads = None if settings.descent else data.design.scaling(data.training_weights[None], "standard")[1][0]
+    return Study(data, settings, headline, best, fits, bootstrap, _score(data, best), spreads)
+
+
+def _score(data: Dataset, model: Classifier) -> Scored:
+    part = "test" if len(data.split.test) else "training"
+    among = data.split.test if part == "test" else data.split.train
+    rows = np.random.default_rng(0).permutation(among)[: SCORED_LOGITS // len(model.values)]
+    drawn = np.sort(rows[:DRAWN_ROWS])
+    parts = [drawn, np.sort(rows[DRAWN_ROWS:])]
+    logits = np.concatenate([data.design.logits(model.values, each) for each in parts])
+    columns = dense(data.design.take(drawn)) if data.design.width in (1, 2) else None
+    name = f"{'the' if len(rows) == len(among) else 'a random'} {len(rows):,} {part} rows"
+    return Scored(name, logits, data.y[np.concatenate(parts)], data.weights[np.concatenate(parts)], columns)
