@@ -1,0 +1,3 @@
+from jaxlogreg.cli import main
+
+main()

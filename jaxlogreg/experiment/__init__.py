@@ -1,0 +1,1 @@
+"""Experiments as files: a config goes in, a run folder comes out."""
