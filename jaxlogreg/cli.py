@@ -1,5 +1,6 @@
 """The command line. Unlike the library, it owns its process, and so may change JAX's settings."""
 
+import gc
 import os
 import shutil
 import sys
@@ -204,6 +205,8 @@ def _keep_compilations() -> None:
 
 
 def main() -> None:
+    gc.freeze()  # sifting the imported modules for garbage would cost a tenth of a short run
+    gc.set_threshold(50_000)
     try:
         app()
     except SystemExit as finished:

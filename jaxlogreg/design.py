@@ -11,12 +11,13 @@ from scipy import sparse
 
 from jaxlogreg import cluster, files
 from jaxlogreg.placement import cores, in_threads
+from jaxlogreg.trials import random_rows
 
 Matrix = Any  # a NumPy array, perhaps memory-mapped, or a SciPy CSR array
 
 BLOCK_VALUES = 2**19
 SPARSE_BLOCK_ROWS = 2**14
-CENTRE_ROWS = 501
+CENTRE_ROWS = 501  # fewer serve a wide matrix, where sorting them would be felt
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ class Design:
 
         Medians, since one outlier would drag a mean, and with it every other row's precision.
         """
-        drawn = np.sort(np.random.default_rng(0).choice(rows, min(len(rows), CENTRE_ROWS), replace=False))
+        drawn = random_rows(rows, CENTRE_ROWS if self.is_sparse or self.width < 1000 else 21)
         sample = self.take(drawn)
         # Centring a sparse column that has zeros would fill it in, and such a column does not need it.
         full = (
@@ -123,9 +124,11 @@ class Design:
                 return tuple(map(np.asarray, reduce(merge, map(visit, spans))))
 
         spans = self.spans(size)
-        # Dense products in NumPy are threaded already.
-        threads = min(threads or (cores() if self.is_sparse else 1), len(spans))
-        totals = reduce(merge, in_threads(run, [spans[start::threads] for start in range(threads)], threads))
+        threads = min(threads or cores(), len(spans))
+        shares = [
+            spans[len(spans) * at // threads : len(spans) * (at + 1) // threads] for at in range(threads)
+        ]
+        totals = reduce(merge, in_threads(run, shares, threads))
         return tuple(reduce(combine, cluster.gather(total)) for total in totals) if self.is_shared else totals
 
     def take(self, rows: np.ndarray) -> Matrix:
@@ -182,7 +185,7 @@ class Design:
             np.maximum.at(largest, block.indices, np.abs(block.data))
             return (largest,)
 
-        (largest,) = self.fold(visit, np.maximum, threads=cores())
+        (largest,) = self.fold(visit, np.maximum)
         return np.r_[1.0, np.where(largest > 0, largest, 1.0)]
 
     def to_plain(self, terms: np.ndarray) -> np.ndarray:

@@ -74,7 +74,9 @@ def _cross_entropy_for_training(logit: Array, y: Array) -> Array:
 @_cross_entropy_for_training.defjvp
 def _residual_rule(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
     # Handing autodiff h − y saves work in every step. Labels are constants in training.
-    return cross_entropy(*primals), _per_row(residual(*primals) * tangents[0], primals[1])
+    logit, y = primals
+    slope = jax.nn.sigmoid(logit) - y if is_binary(logit, y) else residual(logit, y)
+    return cross_entropy(logit, y), _per_row(slope * tangents[0], y)
 
 
 PLAIN: dict[str, RowLoss] = {"cross_entropy": cross_entropy, "squared_error": squared_error}

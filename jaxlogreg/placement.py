@@ -1,16 +1,19 @@
 """Where arrays live and work runs within one process: devices, threads and memory."""
 
+import importlib
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -79,13 +82,25 @@ def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
+@cache
+def _native_libraries() -> ThreadpoolController:
+    importlib.import_module("scipy.linalg")  # it brings a BLAS of its own, which must be loaded to be found
+    return ThreadpoolController()
+
+
+def serial_blas() -> AbstractContextManager[Any]:
+    """Hold BLAS to one thread. On small blocks its idle threads spin, and starve ours and XLA's."""
+    return _native_libraries().limit(limits=1, user_api="blas")
+
+
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
     """`work` on each item, with the results in order."""
     if threads == 1 or len(items) == 1:
         return [work(item) for item in items]
     pool = ThreadPoolExecutor(threads)
     try:
-        return list(pool.map(work, items))
+        with serial_blas():
+            return list(pool.map(work, items))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxlogreg.errors import InputError
+from jaxlogreg.placement import cores, in_threads
 from jaxlogreg.settings import SWEEPABLE, Settings
 
 Trial = dict[str, Any]
@@ -33,6 +34,13 @@ def refuse_large_result(values: int, of: str) -> None:
         raise InputError(
             f"The trials would hold {values:,} {of}; the limit is {MAX_RESULT_VALUES:,} (2 GB). Use fewer trials."
         )
+
+
+def random_rows(rows: np.ndarray, most: int, seed: int = 0) -> np.ndarray:
+    """At most `most` of the rows, in order. They are drawn at random, since files come sorted."""
+    return (
+        rows if len(rows) <= most else np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
+    )
 
 
 def _shuffled_classes(y: np.ndarray, seed: int) -> list[np.ndarray]:
@@ -71,14 +79,19 @@ def resample(weights: np.ndarray, seed: int, replicates: range) -> np.ndarray:
     """
     rows = np.flatnonzero(weights)
     repeated = weights.max() > 1 and np.array_equal(weights, np.rint(weights))
+    among = rows if len(rows) < len(weights) else slice(None)
     counts = np.zeros((len(replicates), len(weights)))
-    for count, replicate in zip(counts, replicates, strict=True):
-        random = np.random.default_rng([seed, replicate])
-        if repeated:
-            count[:] = random.multinomial(int(weights.sum()), weights / weights.sum())
-        else:
-            drawn = rows[random.integers(len(rows), size=len(rows))]
-            np.multiply(np.bincount(drawn, minlength=len(weights)), weights, out=count)
+
+    def draw(places: np.ndarray) -> None:
+        for place in places:
+            random = np.random.default_rng([seed, replicates[place]])
+            if repeated:
+                counts[place] = random.multinomial(int(weights.sum()), weights / weights.sum())
+            else:
+                drawn = np.bincount(random.integers(len(rows), size=len(rows)), minlength=len(rows))
+                counts[place, among] = drawn * weights[among]
+
+    in_threads(draw, np.array_split(np.arange(len(replicates)), cores()), cores())
     return counts
 
 

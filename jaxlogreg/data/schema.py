@@ -12,7 +12,6 @@ from jaxlogreg.data.cells import LARGEST, Cells, key
 from jaxlogreg.data.table import Numbers, Table
 from jaxlogreg.design import Design, Matrix
 from jaxlogreg.errors import InputError, listing
-from jaxlogreg.placement import cores
 
 Kind = Literal["number", "boolean", "date", "category"]
 Label = bool | int | float | str
@@ -172,9 +171,7 @@ def refuse_non_finite(matrix: Matrix, names: list[str]) -> None:
         rows = len(matrix)
         if not matrix.size:
             return
-        (start,) = Design.of(matrix).fold(
-            lambda span: (span.start if is_bad(matrix[span]) else rows,), min, threads=cores()
-        )
+        (start,) = Design.of(matrix).fold(lambda span: (span.start if is_bad(matrix[span]) else rows,), min)
         if start == rows:
             return
         row, column = np.argwhere(~(np.abs(matrix[start : start + 4096].astype(float)) <= LARGEST))[0]

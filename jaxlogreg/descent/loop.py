@@ -63,15 +63,9 @@ def _score(params: Params, knobs: Knobs, examples: Examples, rows: Selection, lo
         log_loss = losses.cross_entropy(z, batch.y)
         own_loss = log_loss if loss == "cross_entropy" else losses.for_training(loss)(z, batch.y)
         correct = losses.is_correct(z, batch.y, threshold).astype(z.dtype)
-        dot = partial(jnp.dot, precision="highest")  # on the CPU, faster than a sum
         weights, scoring = batch.weights, batch.scoring_weights
-        return (
-            dot(weights, own_loss),
-            weights.sum(),
-            dot(scoring, log_loss),
-            dot(scoring, correct),
-            scoring.sum(),
-        )
+        terms = weights * own_loss, weights, scoring * log_loss, scoring * correct, scoring
+        return tuple(map(jnp.sum, terms))
 
     zero = (jnp.zeros((), examples.weights.dtype),) * 5
     own, weight, log_loss, correct, scoring = batches.total(sums, zero, examples, rows.rows, 0, rows.count)

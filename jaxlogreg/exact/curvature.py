@@ -8,6 +8,7 @@ from scipy import sparse
 from jaxlogreg.design import Matrix, dense, with_ones
 from jaxlogreg.exact.passes import Likelihood
 from jaxlogreg.metrics import log_probabilities
+from jaxlogreg.placement import HOST_WORKSPACE, cores
 
 RowMatrices = Callable[[np.ndarray, slice], np.ndarray]
 
@@ -70,7 +71,12 @@ def weighted_grams(likelihood: Likelihood, points: np.ndarray, row_matrices: Row
         return (grams,)
 
     rows = max(64, min(likelihood.design.block_rows, 2**18 // (trials * outputs**2)))
-    (grams,) = likelihood.design.fold(visit, size=None if likelihood.design.is_sparse else rows, threads=1)
+    threads = min(
+        cores(), 1 + HOST_WORKSPACE // (8 * trials * (outputs * terms) ** 2)
+    )  # each holds its own sum
+    (grams,) = likelihood.design.fold(
+        visit, size=None if likelihood.design.is_sparse else rows, threads=threads
+    )
     whole = np.empty((outputs, outputs, trials, terms, terms))
     whole[left, right] = whole[right, left] = grams.reshape(trials, -1, terms, terms).swapaxes(0, 1)
     return whole.transpose(2, 0, 3, 1, 4).reshape(trials, outputs * terms, -1)

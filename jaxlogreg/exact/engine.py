@@ -16,7 +16,7 @@ from jaxlogreg.exact.passes import Likelihood
 from jaxlogreg.exact.problem import Problem
 from jaxlogreg.exact.steps import MatrixSteps
 from jaxlogreg.exact.wide import WideSteps
-from jaxlogreg.placement import HOST_WORKSPACE
+from jaxlogreg.placement import HOST_WORKSPACE, serial_blas
 from jaxlogreg.trials import refuse_large_result, weigh_classes
 
 MAX_UNPENALISED_TERMS = 5000
@@ -82,7 +82,8 @@ def solve(
             run = partial(_solve_chunk, task, weights, used, own, l1[part], l2[part])
             work.append(Chunk(f"exact-{len(work)}", len(part) / len(weighting), run))
             members += part.tolist()
-    joined = chunks.join(chunks.run_chunks(work, monitor, collective=True))
+    with serial_blas():
+        joined = chunks.join(chunks.run_chunks(work, monitor, collective=True))
     return {key: values[np.argsort(members)] for key, values in joined.items()}
 
 

@@ -31,4 +31,4 @@ def log_prior(
         return (rows * likelihood.weights[weighting, None, span] @ X / 2,)
 
     size = max(16, min(4096, 2**21 // (trials * outputs**2 * terms)))
-    return values, likelihood.design.fold(visit, size=size, threads=1)[0]
+    return values, likelihood.design.fold(visit, size=size)[0]

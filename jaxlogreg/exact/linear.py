@@ -1,5 +1,7 @@
 """Small dense linear algebra that is indifferent to the units of the terms."""
 
+from contextlib import suppress
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -25,6 +27,16 @@ def solve(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
             return solution
         damping *= 1e3
     return vector / diagonal
+
+
+def solve_each(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """`solve` for a stack of systems: in one call if they are so small that calls are what costs."""
+    if len(matrices) > 8 and vectors.shape[1] <= 32:
+        scaled, factor = equilibrate(matrices)
+        with suppress(np.linalg.LinAlgError):
+            damped = scaled + DAMPING * np.eye(vectors.shape[1])
+            return factor * np.linalg.solve(damped, (factor * vectors)[..., None])[..., 0]
+    return np.array(list(map(solve, matrices, vectors)))
 
 
 def is_definite(matrix: np.ndarray, margin: float) -> bool:

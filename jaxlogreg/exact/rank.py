@@ -9,6 +9,7 @@ from scipy.linalg import solve_triangular
 
 from jaxlogreg.design import Design, Matrix, dense, with_ones
 from jaxlogreg.exact import linear
+from jaxlogreg.trials import random_rows
 
 COLLINEAR = 1e-7  # a term is dropped if less than this part of it is new
 SAMPLE_ROWS = 2000
@@ -72,10 +73,7 @@ def whitened(design: Design, weights: Callable[[slice], np.ndarray]) -> Design:
 
 
 def _sample(design: Design, weights: np.ndarray, size: int) -> Design:
-    rows = np.flatnonzero(weights)
-    return design.subsample(
-        np.sort(np.random.default_rng(0).choice(rows, min(size, len(rows)), replace=False))
-    )
+    return design.subsample(random_rows(np.flatnonzero(weights), size))
 
 
 def _triangle(design: Design, rows: Callable[[slice], Matrix]) -> np.ndarray:

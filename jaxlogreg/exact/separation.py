@@ -35,7 +35,7 @@ def separating_terms(likelihood: Likelihood, weighting: int) -> np.ndarray | Non
             rows = np.column_stack([own - scores.max(1), own - scores.min(1)])
             return (rows * (weights[span, None] > 0),)
 
-        return tuple(design.fold(visit, lambda a, b: np.concatenate([a, b]), threads=1)[0].T)
+        return tuple(design.fold(visit, lambda a, b: np.concatenate([a, b]))[0].T)
 
     (totals,) = design.fold(visit_totals)
     direction, seen = np.sign(totals), np.zeros(0, int)

@@ -8,8 +8,9 @@ from jaxlogreg.exact.newton import minimise
 from jaxlogreg.exact.problem import Problem
 from jaxlogreg.exact.steps import MatrixSteps
 from jaxlogreg.exact.wide import WideSteps
+from jaxlogreg.trials import random_rows
 
-ANCHORS = 10
+ANCHORS = 8
 SAMPLE_ROWS_PER_TERM = 100
 PILOT_ROUNDS = 25
 
@@ -35,7 +36,7 @@ def warm_start(problem: Problem, rank: np.ndarray, explicit: bool) -> tuple[np.n
     size = max(2000, SAMPLE_ROWS_PER_TERM * (problem.design.width + 1))
     if not explicit or len(rows) < 4 * size:
         return null_points(problem), None
-    rows = np.sort(np.random.default_rng(0).choice(rows, size, replace=False))  # files come sorted
+    rows = random_rows(rows, size)
     weights = likelihood.weights[:, rows] / likelihood.weights[:, rows].sum()
     sample = replace(likelihood, design=problem.design.subsample(rows), y=likelihood.y[rows], weights=weights)
     return _solve_roughly(replace(problem, likelihood=sample), problem.reach, problem.design.rows, explicit)

@@ -49,12 +49,10 @@ class MatrixSteps:
             exact = self.problem.hessians(points[fresh], trials[fresh])
             np.einsum("kii->ki", exact)[:] += self.problem.l2[trials[fresh]]
             self.hessians[trials[fresh]], self.age[trials[fresh]] = exact, 0
-        steps = np.array(
-            [
-                lasso.newton_step(self.hessians[trial], *rest)
-                for trial, *rest in zip(trials, gradient, points, l1, strict=True)
-            ]
-        )
+        if l1.any():
+            steps = np.array(list(map(lasso.newton_step, self.hessians[trials], gradient, points, l1)))
+        else:
+            steps = -linear.solve_each(self.hessians[trials], gradient)
         # If a true Newton step moves no logit by ½, a finite optimum exists: see docs/method.md.
         self.shift[trials] = np.abs(steps) @ self.problem.reach
         at_rest = np.all(np.abs(steps) <= 1e-14 * np.abs(points).max(1, keepdims=True), 1)
@@ -76,9 +74,8 @@ class MatrixSteps:
         self.stale[trials] = ~whole & (self.age[trials] > self.patience)
         if self.patience == 0:
             return
-        for trial, s, y in zip(trials, step, change, strict=True):
-            hessian = self.hessians[trial]
-            expected = hessian @ s
-            if s @ y > 1e-3 * (s @ expected) > 1e-28:  # below that, the change is rounding
-                pair = np.array([y, expected])
-                hessian += pair.T @ (pair / np.array([[s @ y], [-(s @ expected)]]))
+        expected = (self.hessians[trials] @ step[..., None])[..., 0]
+        found, modelled = np.sum(step * change, 1), np.sum(step * expected, 1)
+        sound = (found > 1e-3 * modelled) & (modelled > 1e-25)  # below that, the change is rounding
+        pairs, sizes = np.stack([change, expected], 1)[sound], np.stack([found, -modelled], 1)[sound]
+        self.hessians[trials[sound]] += pairs.swapaxes(1, 2) @ (pairs / sizes[..., None])

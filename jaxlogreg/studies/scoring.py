@@ -8,7 +8,6 @@ import numpy as np
 from jaxlogreg import metrics
 from jaxlogreg.data.dataset import Dataset
 from jaxlogreg.display import show
-from jaxlogreg.placement import cores
 from jaxlogreg.trials import weigh_classes
 
 
@@ -38,7 +37,7 @@ def mean_losses(
             return (of(losses) @ weights[rows],)
 
     size = max(16, min(design.block_rows, 2**21 // len(flat)))
-    return design.fold(visit, size=size, threads=cores() if design.is_sparse else 1)[0] / weights.sum()
+    return design.fold(visit, size=size)[0] / weights.sum()
 
 
 def test_scores(data: Dataset, values: np.ndarray, threshold: float) -> dict[str, Any] | None:

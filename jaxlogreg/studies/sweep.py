@@ -16,7 +16,7 @@ from jaxlogreg.errors import ConvergenceError, InputError
 from jaxlogreg.placement import Placement
 from jaxlogreg.settings import Settings
 from jaxlogreg.studies import inputs, optimum, ranking, scoring
-from jaxlogreg.trials import Trial, grid, refuse_large_result
+from jaxlogreg.trials import Trial, grid, random_rows, refuse_large_result
 
 ALWAYS_SHOWN = ("optimizer", "learning_rate")
 
@@ -50,8 +50,7 @@ def sweep_dataset(
     # Trials are ranked on the weights that they were trained for, unless those differ among them.
     scoring_weights = next(iter(weights.values())) if len(weights) == 1 else weights["none"]
     rows, most = data.split.train, settings.train.curve_rows
-    if most != "all" and len(rows) > most:
-        rows = np.sort(np.random.default_rng(settings.data.split_seed).choice(rows, most, replace=False))
+    rows = rows if most == "all" else random_rows(rows, most, settings.data.split_seed)
     (offset,), (unit,) = data.design.scaling(data.training_weights[None], settings.data.scale)
     task = engine.Task(
         data.design,

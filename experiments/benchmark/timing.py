@@ -1,0 +1,39 @@
+"""Clocks, and the table that the benchmark prints."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+
+def once(work: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = jax.block_until_ready(work())
+    return time.perf_counter() - start, result
+
+
+def best(work: Callable[[], Any], first: float | None = None) -> float:
+    """The least of up to five runs, or of as many as fit in about ten seconds."""
+    times = [once(work)[0] if first is None else first]
+    while len(times) < 5 and sum(times) < 10:
+        times.append(once(work)[0])
+    return min(times)
+
+
+def cold_and_warm(work: Callable[[], Any]) -> tuple[float, float, Any]:
+    """The first run, which compiles; the best run after it; and the result."""
+    jax.clear_caches()
+    cold, result = once(work)
+    return cold, best(work), result
+
+
+def heading(title: str, *columns: str) -> None:
+    print(f"\n### {title}\n\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}", flush=True)
+
+
+def row(*cells: Any) -> None:
+    print(
+        f"| {' | '.join(f'{cell:.3g}' if isinstance(cell, float) else str(cell) for cell in cells)} |",
+        flush=True,
+    )

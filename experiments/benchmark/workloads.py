@@ -1,0 +1,65 @@
+"""The benchmark's data, and the one measure of accuracy that every solver is held to."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit
+
+Data = tuple[Any, np.ndarray]
+
+
+def _labels(logits: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    return (random.random(len(logits)) < expit(2 * logits / logits.std() - 1)).astype(int)
+
+
+def independent(rows: int, columns: int) -> Data:
+    random = np.random.default_rng(0)
+    X = random.standard_normal((rows, columns), np.float32)
+    return X, _labels(X @ random.standard_normal(columns, np.float32), random)
+
+
+def correlated(rows: int, columns: int, nonzero: int | None = None, classes: int = 2, seed: int = 0) -> Data:
+    """Each column is 0.9 of the one before, plus noise. The true weights do not depend on the seed."""
+    random, truth = np.random.default_rng(seed), np.random.default_rng(12345)
+    X = random.standard_normal((rows, columns))
+    for block in np.array_split(X, rows // 2000 + 1):
+        for column in range(1, columns):
+            block[:, column] = 0.9 * block[:, column - 1] + 0.19**0.5 * block[:, column]
+    if classes > 2:
+        logits = X @ truth.standard_normal((columns, classes))
+        return X, np.argmax(2 * logits / logits.std() + random.gumbel(size=logits.shape), 1)
+    weights = truth.standard_normal(columns) * (truth.permutation(columns) < (nonzero or columns))
+    return X, _labels(X @ weights, random)
+
+
+def scattered(rows: int, columns: int, entries: int) -> Data:
+    random = np.random.default_rng(0)
+    places = random.integers(columns, size=rows * entries, dtype=np.int32)
+    starts = np.arange(rows + 1, dtype=np.int32) * entries
+    X = sparse.csr_matrix((random.standard_normal(rows * entries), places, starts), (rows, columns))
+    X.sum_duplicates()
+    return X, _labels(X @ random.standard_normal(columns), random)
+
+
+def sorted_by_label(data: Data) -> Data:
+    order = np.argsort(data[1], kind="stable")
+    return data[0][order], data[1][order]
+
+
+def residual(X: Any, y: np.ndarray, coef: Any, intercept: Any, l1: Any = 0.0, l2: Any = 0.0) -> float:
+    """The largest component of the least subgradient, over fits (fits, columns) or one fit of many classes."""
+    coef, l1, l2 = np.atleast_2d(coef), np.reshape(l1, (-1, 1)), np.reshape(l2, (-1, 1))
+    logits = X @ coef.T + intercept
+    if y.max() > 1:
+        powers = np.exp(logits - logits.max(1, keepdims=True))
+        errors = powers / powers.sum(1, keepdims=True) - np.eye(len(coef))[y]
+    else:
+        errors = expit(logits) - y[:, None]
+    gradient = errors.T @ X / len(y) + l2 * coef
+    least = np.where(coef != 0, gradient + l1 * np.sign(coef), gradient - np.clip(gradient, -l1, l1))
+    return float(max(np.abs(least).max(), np.abs(errors.mean(0)).max()))
+
+
+def lasso_strengths(X: np.ndarray, y: np.ndarray, lowest: float) -> np.ndarray:
+    return np.abs((y - y.mean()) @ X).max() / len(y) * np.geomspace(1, lowest, 50)
