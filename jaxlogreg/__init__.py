@@ -5,6 +5,7 @@ from typing import Any
 
 from jaxlogreg import model
 from jaxlogreg.classifier import Classifier, load
+from jaxlogreg.data import builtin as datasets
 from jaxlogreg.errors import ConvergenceError, DataWarning, InputError, JaxlogregError, SeparationError
 from jaxlogreg.experiment.run import run
 from jaxlogreg.studies.bootstrap import bootstrap
@@ -15,7 +16,7 @@ from jaxlogreg.studies.sweep import sweep
 
 __all__ = [
     "Classifier", "ConvergenceError", "DataWarning", "InputError", "JaxlogregError", "SeparationError",
-    "bootstrap", "check_gradients", "cross_validate", "fit", "load", "model", "path", "run", "sweep",
+    "bootstrap", "check_gradients", "cross_validate", "datasets", "fit", "load", "model", "path", "run", "sweep",
 ]  # fmt: skip
 
 

@@ -90,9 +90,7 @@ def experiment(
     keys |= given
     settings = Settings.parse(config.with_default_grid(keys) if command == "sweep" else keys, descent=descent)
 
-    # Libraries in C print to stdout (gloo does), and that must not spoil the results.
-    sys.stdout = os.fdopen(os.dup(1), "w", errors="backslashreplace")
-    os.dup2(2, 1)
+    _reserve_stdout()
     _start_jax(device, (coordinator, processes, process_id), distributed)
     name = Path(file).name.partition(".")[0] or "run"
     if not cluster.is_leader():
@@ -172,6 +170,12 @@ def _given_settings(context: typer.Context) -> dict[str, Any]:
     flags = {key: text for key, text in context.params.items() if key in HOME and text not in (None, False)}
     keys = {key: text if text is True else config.value_of(key, text) for key, text in flags.items()}
     return keys | dict(map(config.override, context.params.get("assignments") or ()))
+
+
+def _reserve_stdout() -> None:
+    """Send what libraries in C print (gloo does) to stderr, so that stdout holds only results."""
+    sys.stdout = os.fdopen(os.dup(1), "w", errors="backslashreplace")
+    os.dup2(2, 1)
 
 
 def _start_jax(

@@ -89,7 +89,7 @@ class Train(Section):
     shuffle: bool = _key(True, "true or false")
     patience: int = _key(0, "a whole number of epochs, or 0 for no early stopping", ge=0, le=MAX_EPOCHS)
     dtype: Literal["float32", "float64"] = _key("float32", "'float32' or 'float64'")
-    curve_rows: Count | Literal["all"] = _key(8192, "a whole number, 1 or more, or 'all'")
+    curve_rows: Count | Literal["all"] = _key(5000, "a whole number, 1 or more, or 'all'")
 
 
 SECTIONS: dict[str, type[Section]] = {"": Top, "data": Data, "model": Model, "train": Train}

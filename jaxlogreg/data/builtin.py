@@ -46,5 +46,5 @@ def tumour_outlier(points: int = 200, outlier: bool = True, seed: int = 0) -> pa
     malignant = random.permutation(np.arange(points) >= 0.6 * points - 0.5)
     size = np.abs(random.normal(np.where(malignant, 4.5, 2.5), 0.7))
     if outlier:
-        size, malignant = np.r_[size, 40.0], np.r_[malignant, True]
+        size, malignant = np.r_[size, 60.0], np.r_[malignant, True]
     return pa.table({"size": size, "diagnosis": np.where(malignant, "malignant", "benign")})

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -36,18 +37,22 @@ def find_header(lines: list[str], wanted: list[str]) -> Header:
         for number, line in enumerate(lines)
         for separator in SEPARATORS
     ]
-
-    def merit(header: Header) -> tuple[int, bool]:
-        # A title may be the target's name alone.
-        return len(keys & set(map(cells.key, header.names))), sum(map(bool, header.names)) > 1
-
-    best = max(options, key=merit, default=None)
-    if best is None or not any(best.names):
+    if not any(any(header.names) for header in options):
         raise InputError("The file is empty. It needs a header line and rows.")
-    best = max(
-        (header for header in options if header.line == best.line),
-        key=lambda each: (merit(each), len(each.names)),
-    )
+    widths = Counter((header.separator, len(header.names)) for header in options)
+
+    def merit(header: Header) -> tuple[int, bool, bool, bool]:
+        # A title may hold the target's name too, but it has one field, or fewer than most lines.
+        usual = widths[header.separator, len(header.names)] if len(header.names) > 1 else 0
+        matches = len(keys.intersection(map(cells.key, header.names)))
+        return (
+            matches,
+            any(header.names),
+            sum(map(bool, header.names)) > 1,
+            usual > 1 and 3 * usual > len(lines),
+        )
+
+    best = max(options, key=merit)
     if wanted and not merit(best)[0]:
         raise InputError(f"No header line has a column {wanted[0]!r}. {suggestion(wanted[0], best.names)}")
     return best._replace(names=[name or f"unnamed {at + 1}" for at, name in enumerate(best.names)])

@@ -11,9 +11,22 @@ from jax import Array
 from scipy import sparse
 
 from jaxlogreg.design import Design
-from jaxlogreg.placement import aligned, cores, in_threads
+from jaxlogreg.placement import Placement, aligned, cores, in_threads
 
-WINDOW_ROWS = 512
+
+@jax.tree_util.register_static
+class Fixed(int):
+    """A count that passes through `jit` as a constant."""
+
+
+def window_rows(rows: int, placement: Placement) -> int:
+    """The most rows in one product: what fits a core's cache, or what fills a GPU."""
+    return min(512 if placement.on_cpu else 2**13, max(16, 2 ** rows.bit_length()))
+
+
+def loop_bound(count: int, placement: Placement) -> Any:
+    """Traced on a CPU, to spare compilations. A GPU would ask the host at each turn of such a loop."""
+    return np.int32(count) if placement.on_cpu else Fixed(count)
 
 
 @jax.tree_util.register_dataclass
@@ -28,15 +41,9 @@ class SparseBatch:
     rows: int = field(metadata={"static": True})
 
     def __matmul__(self, coef: Array) -> Array:
-        products = (
-            (self.values * coef[self.column].T).T
-            if coef.ndim == 1
-            else self.values[:, None] * coef[self.column]
-        )
-        return (
-            jax.ops.segment_sum(products, self.row, self.rows, indices_are_sorted=True)
-            - (self.shift @ coef)[None]
-        )
+        products = jnp.einsum("e,e...->e...", self.values, coef[self.column])
+        sums = jax.ops.segment_sum(products, self.row, self.rows, indices_are_sorted=True)
+        return sums - (self.shift @ coef)[None]
 
 
 @jax.tree_util.register_dataclass
@@ -66,17 +73,19 @@ class Examples(NamedTuple):
     y: Array
     weights: Array  # with class weights, scaled to a mean of 1 over the training rows
     scoring_weights: Array  # the same for every trial, so that scores compare
+    window: Fixed  # the most rows in one product
 
 
 class Selection(NamedTuple):
-    """The first `count` of `rows`. The padding lets data of similar sizes share a compilation."""
+    """`count` of the `rows`. The padding lets data of similar sizes share a compilation."""
 
     rows: Any
     count: Any
+    bound: Any  # at least `count`
 
 
 def padded_size(count: int) -> int:
-    step = max(WINDOW_ROWS * 4, 2 ** count.bit_length() // 16)
+    step = max(2048, 2 ** count.bit_length() // 16)
     return count + -count % step
 
 
@@ -86,12 +95,12 @@ def padded(values: np.ndarray, size: int, dtype: Any) -> np.ndarray:
     return result
 
 
-def scaled_matrix(design: Design, offset: np.ndarray, unit: np.ndarray, dtype: str) -> Any:
+def scaled_matrix(design: Design, offset: np.ndarray, unit: np.ndarray, dtype: str, window: int) -> Any:
     """The one copy of the data that training makes. Scaling comes before rounding to `dtype`."""
     if design.is_sparse:
         rows = sparse.vstack([design.block(span) for span in design.spans()], format="csr")
-        longest = np.sort(np.diff(rows.indptr))[::-1][:WINDOW_ROWS]
-        capacities = padded(longest, WINDOW_ROWS, int).cumsum().clip(1)
+        longest = np.sort(np.diff(rows.indptr))[::-1][:window]
+        capacities = padded(longest, window, int).cumsum().clip(1)
         values = padded(rows.data / unit[rows.indices], rows.nnz + 1, dtype)
         columns = padded(rows.indices, rows.nnz + 1, np.int32)
         shift = (offset / unit).astype(dtype)
@@ -117,17 +126,18 @@ def window(examples: Examples, order: Array, start: Array, stop: Array, size: in
     real = places < stop
     rows = order[jnp.minimum(places, stop - 1)]
     X = examples.X.batch(rows, real) if isinstance(examples.X, SparseRows) else examples.X[rows]
-    weights, scoring = (jnp.where(real, each[rows], 0) for each in examples[2:])
-    return Examples(X, examples.y[rows], weights, scoring)
+    weights, scoring = (jnp.where(real, each[rows], 0) for each in examples[2:4])
+    return Examples(X, examples.y[rows], weights, scoring, examples.window)
 
 
 def total(
-    visit: Callable[[Examples], Any], zero: Any, examples: Examples, order: Array, start: Any, stop: Any
+    visit: Callable[[Examples], Any], zero: Any, examples: Examples, rows: Selection, start: Any = 0
 ) -> Any:
-    """`zero` plus the sum of `visit` over the rows `order[start:stop]`, a window at a time."""
+    """`zero` plus the sum of `visit` over `rows.count` rows from `start` on, a window at a time."""
 
     def add(number: Array, so_far: Any) -> Any:
-        batch = window(examples, order, start + number * WINDOW_ROWS, stop, WINDOW_ROWS)
+        batch = window(examples, rows.rows, start + number * size, start + rows.count, size)
         return jax.tree.map(jnp.add, so_far, visit(batch))
 
-    return jax.lax.fori_loop(jnp.int32(0), -((start - stop) // WINDOW_ROWS), add, zero)
+    size = int(examples.window)
+    return jax.lax.fori_loop(np.int32(0), -(-rows.bound // size), add, zero)

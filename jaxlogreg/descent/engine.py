@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -43,6 +44,7 @@ class Task:
     split: Split
     curve_rows: np.ndarray
     keep_trajectory: bool
+    start: np.ndarray | None  # (outputs, terms) in the units of the data, in place of `init`
 
     def unscaled(self, terms: np.ndarray) -> np.ndarray:
         """(..., terms) of the scaled columns in the units of the original ones."""
@@ -84,15 +86,17 @@ def train(task: Task, trials: list[Trial], monitor: Monitor) -> Arrays:
 def _place(task: Task, kinds: set[tuple[str, str]], placement: Placement) -> dict[tuple[str, str], Examples]:
     """The examples on the device, for each pair of dtype and class_weight. One matrix serves each dtype."""
     size = batches.padded_size(task.design.rows)
-    placed = {}
+    placed, window = {}, batches.window_rows(task.design.rows, placement)
     for dtype in {dtype for dtype, _ in kinds}:
         with jax.enable_x64(dtype == "float64"):
-            X = placement.put(batches.scaled_matrix(task.design, task.offset, task.unit, dtype))
+            X = placement.put(batches.scaled_matrix(task.design, task.offset, task.unit, dtype, window))
             y = batches.padded(task.y, size, dtype if task.classes == 2 else np.int32)
             for class_weight in {class_weight for _, class_weight in kinds}:
                 both = task.weights[class_weight], task.scoring_weights
                 weights = [batches.padded(each / each[task.split.train].mean(), size, dtype) for each in both]
-                placed[dtype, class_weight] = Examples(X, *placement.put([y, *weights]))
+                placed[dtype, class_weight] = Examples(
+                    X, *placement.put([y, *weights]), window=batches.Fixed(window)
+                )
     return placed
 
 
@@ -114,7 +118,7 @@ def _plan_chunks(
     for number, trial in enumerate(trials):
         size = _batch_size(trial, rows)
         schedule = trial["schedule"] if warmup or trial["schedule"] != "constant" else None
-        window = size if size < rows and size <= batches.WINDOW_ROWS else None
+        window = size if size < rows and size <= batches.window_rows(task.design.rows, placement) else None
         program = Program(trial["loss"], trial["optimizer"], schedule, window, lasso, task.keep_trajectory)
         order = trial["seed"] if _is_shuffled(trial, rows) else None
         groups[program][size, order, trial["dtype"], trial["class_weight"]].append(number)
@@ -137,15 +141,21 @@ def _plan_chunks(
 def _widest(task: Task, placement: Placement) -> int:
     """The most trials that a chunk may hold."""
     matrix, outputs = task.design.matrix, 1 if task.classes == 2 else task.classes
-    entries = np.sort(np.diff(matrix.indptr))[-batches.WINDOW_ROWS :].sum() if task.design.is_sparse else 0
+    window = batches.window_rows(task.design.rows, placement)
+    entries = np.sort(np.diff(matrix.indptr))[-window:].sum() if task.design.is_sparse else 0
     copies = 10 + STRETCH_EPOCHS * task.keep_trajectory
-    values = outputs * (copies * (task.design.width + 1) + 4 * batches.WINDOW_ROWS + 2 * entries)
+    values = outputs * (copies * (task.design.width + 1) + 4 * window + 2 * entries)
     fitting = max(1, placement.workspace // int(8 * (values + 6 * STRETCH_EPOCHS)))
     return min(fitting, CPU_CHUNK * len(placement.devices)) if placement.on_cpu else fitting
 
 
 def _start(task: Task, trial: Trial) -> np.ndarray:
     shape = 1 if task.classes == 2 else task.classes, task.design.width + 1
+    if task.start is not None:
+        coef = task.start[:, 1:]
+        return np.column_stack(
+            [task.start[:, 0] + coef @ (task.design.centre + task.offset), coef * task.unit]
+        )
     if trial["init"] == "normal":
         return np.random.default_rng(trial["seed"]).standard_normal(shape)
     return np.full(shape, float(trial["init"] == "ones"))
@@ -177,37 +187,37 @@ def _run_chunk(
     stretch = max(1, min(STRETCH_EPOCHS, STRETCH_ROWS // size))
     epochs = max(trial["epochs"] for trial in trials)
 
+    bound = partial(batches.loop_bound, placement=placement)
+
     def selection(rows: np.ndarray) -> Selection:
-        return Selection(batches.padded(rows, size, np.int32), np.int32(len(rows)))
+        return Selection(batches.padded(rows, size, np.int32), np.int32(len(rows)), bound(len(rows)))
 
-    def orders(epochs: range) -> np.ndarray:
-        if not _is_shuffled(first, len(rows)):
-            return selection(rows).rows[None]
-        table = np.zeros((stretch, size), np.int32)
-        for order, epoch in zip(table, epochs, strict=False):
-            order[: len(rows)] = np.random.default_rng([first["seed"], epoch + 1]).permutation(rows)
-        return table
+    def plan(epochs: range) -> Plan:
+        orders = np.tile(everything.rows, (stretch if _is_shuffled(first, len(rows)) else 1, 1))
+        for order, epoch in zip(orders, epochs if _is_shuffled(first, len(rows)) else (), strict=False):
+            np.random.default_rng([first["seed"], epoch + 1]).shuffle(order[: len(rows)])
+        counts = np.int32(epochs.start), np.int32(len(epochs))
+        return Plan(*counts, orders, bound(len(rows)), bound(_batch_size(first, len(rows))), scored)
 
+    everything, sample, validation = map(selection, (rows, task.curve_rows, task.split.validation))
+    scored = Selection(*map(np.stack, zip(sample, validation, strict=True)))
+    scored = scored if placement.on_cpu else scored._replace(bound=bound(scored.bound.max()))
     with jax.enable_x64(dtype == "float64"), np.errstate(over="ignore"):
         types = {key: np.int32 if key in ("epochs", "patience") else dtype for key in Knobs._fields}
         values = {key: np.array([trial[key] for trial in trials], types[key]) for key in types}
         starts = _to_params(np.array([_start(task, trial) for trial in trials], dtype))
         starts, knobs = placement.put((starts, Knobs(**values)), split=0)  # type: ignore[arg-type]
-        sample = selection(task.curve_rows)
-        scored = jax.tree.map(lambda *pair: np.stack(pair), sample, selection(task.split.validation))
         state, logs = placement.put(loop.begin(starts, knobs, program), split=0), []
         for done in range(0, epochs, stretch):
             span = range(done, min(done + stretch, epochs))
-            counts = np.array([done, len(span), len(rows), _batch_size(first, len(rows))], np.int32)
-            plan = Plan(counts[0], counts[1], orders(span), counts[2], counts[3], scored)  # type: ignore[arg-type]
-            state, log = loop.advance(state, knobs, examples, placement.put(plan), program, stretch)
+            state, log = loop.advance(state, knobs, examples, placement.put(plan(span)), program, stretch)
             state = placement.put(state, split=0)
-            logs.append(jax.tree.map(lambda column, used=len(span): np.asarray(column)[:count, :used], log))
+            logs.append(jax.tree.map(itemgetter(np.s_[:count, : len(span)]), jax.device_get(log)))
             tick(len(span) / epochs)
             if not np.asarray(state.running).any():
                 break
         before = loop.assess(starts, knobs, examples, sample, program.loss)
-        after = loop.assess(state.kept, knobs, examples, selection(rows), program.loss)
+        after = loop.assess(state.kept, knobs, examples, everything, program.loss)
         slope = loop.slope(state.kept, knobs, examples, sample, program.loss)
         state, before, after, slope = jax.tree.map(
             lambda x: np.asarray(x)[:count], (state, before, after, slope)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
@@ -47,11 +48,11 @@ class Scores(NamedTuple):
 class Plan(NamedTuple):
     """A stretch of epochs: the first `epochs` rows of `orders` are their orders of the training rows."""
 
-    first_epoch: Array
-    epochs: Array
-    orders: Array
-    rows: Array
-    batch_size: Array
+    first_epoch: Any
+    epochs: Any
+    orders: Any
+    rows: Any
+    batch_size: Any
     scored: Selection  # two selections: the rows of the training curves, and the validation rows
 
 
@@ -68,32 +69,25 @@ def _score(params: Params, knobs: Knobs, examples: Examples, rows: Selection, lo
         return tuple(map(jnp.sum, terms))
 
     zero = (jnp.zeros((), examples.weights.dtype),) * 5
-    own, weight, log_loss, correct, scoring = batches.total(sums, zero, examples, rows.rows, 0, rows.count)
+    own, weight, log_loss, correct, scoring = batches.total(sums, zero, examples, rows)
     penalty = model.penalty(params, knobs.l1, knobs.l2)
     return Scores(own / weight + penalty, log_loss / scoring, correct / scoring)
 
 
 def batch_gradient(
-    params: Params,
-    l2: Array,
-    examples: Examples,
-    order: Array,
-    start: Any,
-    stop: Any,
-    loss: Any,
-    window: int | None,
+    params: Params, l2: Array, examples: Examples, rows: Selection, start: Any, loss: Any, window: int | None
 ) -> Params:
-    """The gradient that a step follows: of the mean loss of the rows `order[start:stop]`, and of the ridge."""
+    """The gradient that a step follows: of the mean loss of `rows.count` rows from `start` on, and the ridge."""
 
     def gradient(batch: Examples) -> Params:
         # Dividing by the row count, not by the batch's own weight, keeps the estimate unbiased.
-        weights = batch.weights / jnp.asarray(stop - start, batch.weights.dtype)
+        weights = batch.weights / jnp.asarray(rows.count, batch.weights.dtype)
         return objective.loss_gradient(params, batch.X, batch.y, weights, loss)
 
     if window:
-        summed = gradient(batches.window(examples, order, start, stop, window))
+        summed = gradient(batches.window(examples, rows.rows, start, start + rows.count, window))
     else:
-        summed = batches.total(gradient, jax.tree.map(jnp.zeros_like, params), examples, order, start, stop)
+        summed = batches.total(gradient, jax.tree.map(jnp.zeros_like, params), examples, rows, start)
     return objective.add_ridge(summed, params, l2)
 
 
@@ -107,10 +101,8 @@ def _epoch(
     def step(index: Array, carried: tuple[Params, Any]) -> tuple[Params, Any]:
         params, memory = carried
         start = index * plan.batch_size
-        stop = jnp.minimum(start + plan.batch_size, plan.rows)
-        gradient = batch_gradient(
-            params, knobs.l2, examples, order, start, stop, program.loss, program.window
-        )
+        rows = Selection(order, jnp.minimum(plan.batch_size, plan.rows - start), plan.batch_size)
+        gradient = batch_gradient(params, knobs.l2, examples, rows, start, program.loss, program.window)
         updates, memory = optimizer.update(gradient, memory, params)
         rate = knobs.learning_rate
         if program.schedule:
@@ -119,7 +111,7 @@ def _epoch(
         params = optax.apply_updates(params, updates)
         return objective.soft_threshold(params, rate * knobs.l1) if program.lasso else params, memory
 
-    params, memory = jax.lax.fori_loop(jnp.int32(0), steps, step, (state.params, state.optimizer))
+    params, memory = jax.lax.fori_loop(np.int32(0), steps, step, (state.params, state.optimizer))
     return state._replace(params=params, optimizer=memory)
 
 
@@ -188,6 +180,6 @@ def assess(params: Params, knobs: Knobs, examples: Examples, rows: Selection, lo
 @partial(jax.jit, static_argnames="loss")
 def slope(params: Params, knobs: Knobs, examples: Examples, rows: Selection, loss: Any) -> Params:
     """The gradient of each trial's smooth objective on the rows."""
-    return jax.vmap(
-        lambda params, l2: batch_gradient(params, l2, examples, rows.rows, 0, rows.count, loss, None)
-    )(params, knobs.l2)
+    return jax.vmap(lambda params, l2: batch_gradient(params, l2, examples, rows, 0, loss, None))(
+        params, knobs.l2
+    )

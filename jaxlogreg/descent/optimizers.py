@@ -41,7 +41,7 @@ def build(
 def rate_factor(schedule: str, knobs: Knobs, epoch: Array, step: Array, steps: Array) -> Array:
     """What the learning rate is multiplied by at this step, of `steps` in an epoch."""
     dtype = knobs.warmup.dtype
-    one_step = 1 / steps.astype(dtype)
+    one_step = 1 / jnp.asarray(steps, dtype)
     elapsed = epoch.astype(dtype) + step.astype(dtype) * one_step
     warming = (elapsed + one_step) / jnp.maximum(knobs.warmup, one_step)
     since = jnp.maximum(elapsed - knobs.warmup, 0)

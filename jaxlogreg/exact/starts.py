@@ -12,6 +12,7 @@ from jaxlogreg.trials import random_rows
 
 ANCHORS = 8
 SAMPLE_ROWS_PER_TERM = 100
+SAMPLE_VALUES = 2**23
 PILOT_ROUNDS = 25
 
 
@@ -36,7 +37,8 @@ def warm_start(problem: Problem, rank: np.ndarray, explicit: bool) -> tuple[np.n
     size = max(2000, SAMPLE_ROWS_PER_TERM * (problem.design.width + 1))
     if not explicit or len(rows) < 4 * size:
         return null_points(problem), None
-    rows = random_rows(rows, size)
+    # A larger sample gives a better Hessian, which is worth its cost up to a fraction of one pass.
+    rows = random_rows(rows, max(size, min(len(rows) // 16, SAMPLE_VALUES // (problem.design.width + 1))))
     weights = likelihood.weights[:, rows] / likelihood.weights[:, rows].sum()
     sample = replace(likelihood, design=problem.design.subsample(rows), y=likelihood.y[rows], weights=weights)
     return _solve_roughly(replace(problem, likelihood=sample), problem.reach, problem.design.rows, explicit)

@@ -68,14 +68,15 @@ def logarithmic(axes: Axes, side: str, low: float, high: float) -> None:
     axis = getattr(axes, f"{side}axis")
     axis.set_minor_locator(NullLocator())
     axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 200 else (1,), numticks=7))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.3g}"))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.3g}".replace("0.0001", "1e-04")))
 
 
 def legend(axes: Axes, entries: list[tuple[Any, str]]) -> None:
     """A row above the plot. Labels are passed outright, as matplotlib hides those that begin with _."""
     if entries:
         handles, labels = zip(*entries, strict=True)
-        columns = max(1, min(len(labels), 58 // (max(map(len, labels)) + 5)))
+        one_row = sum(len(label) + 6 for label in labels) <= 62
+        columns = len(labels) if one_row else max(1, 58 // (max(map(len, labels)) + 5))
         rows = -(-len(labels) // columns)
         axes.legend(
             handles,

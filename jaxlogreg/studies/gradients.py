@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from jaxlogreg import losses, model
-from jaxlogreg.descent.batches import Examples
+from jaxlogreg.descent.batches import Examples, Fixed, Selection
 from jaxlogreg.descent.loop import batch_gradient
 from jaxlogreg.design import Design, dense
 from jaxlogreg.display import Displayed
@@ -163,10 +163,11 @@ def _compare(
         return model.loss(params(point), X, y, weights, L1, L2, row_loss)
 
     def trained(point: jax.Array) -> jax.Array:
-        examples, rows = Examples(*map(jnp.asarray, (X, y, weights, weights))), len(X)
-        gradient = batch_gradient(
-            params(point), jnp.asarray(L2, dtype), examples, jnp.arange(rows), 0, rows, loss, rows
+        examples = Examples(
+            jnp.asarray(X), jnp.asarray(y), jnp.asarray(weights), jnp.asarray(weights), Fixed(32)
         )
+        rows = Selection(jnp.arange(len(X)), len(X), len(X))
+        gradient = batch_gradient(params(point), jnp.asarray(L2, dtype), examples, rows, 0, loss, None)
         return jnp.concatenate([gradient.intercept[..., None], gradient.coef], -1)
 
     def formula(point: np.ndarray, l1: float = L1) -> np.ndarray:

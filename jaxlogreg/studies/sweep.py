@@ -21,19 +21,39 @@ from jaxlogreg.trials import Trial, grid, random_rows, refuse_large_result
 ALWAYS_SHOWN = ("optimizer", "learning_rate")
 
 
-def sweep(X: Any, y: Any = None, *, keep_trajectory: bool = False, **settings: Any) -> "Sweep":
+def sweep(
+    X: Any, y: Any = None, *, start: Any = None, keep_trajectory: bool = False, **settings: Any
+) -> "Sweep":
     """Train one trial for each combination of the settings that are lists.
+
+    `start`, a pair (coef, intercept) in the units of X, replaces `init`.
 
     >>> result = sweep("breast_cancer", learning_rate=[1e-5, 0.1], l2=1e-3)
     >>> result.trials["status"][0].as_py(), result.best.details["settings"]["learning_rate"]
     ('slow', 0.1)
     """
     data, parsed = inputs.prepare(X, y, settings, descent=True)
-    return sweep_dataset(data, parsed, SILENT, keep_trajectory)
+    return sweep_dataset(data, parsed, SILENT, _start_values(start, data, parsed), keep_trajectory)
+
+
+def _start_values(start: Any, data: Dataset, settings: Settings) -> np.ndarray | None:
+    if start is None:
+        return None
+    outputs = () if data.classes == 2 else (data.classes,)
+    shapes = [(*outputs, data.design.width), outputs]
+    if "init" in settings.given or not isinstance(start, tuple) or list(map(np.shape, start)) != shapes:
+        raise InputError(
+            f"start must be a pair (coef, intercept) of the shapes {shapes}, given without init."
+        )
+    return np.column_stack([np.atleast_1d(start[1]), np.atleast_2d(start[0])]).astype(float)
 
 
 def sweep_dataset(
-    data: Dataset, settings: Settings, monitor: Monitor, keep_trajectory: bool = False
+    data: Dataset,
+    settings: Settings,
+    monitor: Monitor,
+    start: np.ndarray | None = None,
+    keep_trajectory: bool = False,
 ) -> "Sweep":
     trials = grid(settings)
     terms = (data.classes if data.classes > 2 else 1) * len(data.schema.terms)
@@ -63,6 +83,7 @@ def sweep_dataset(
         data.split,
         rows,
         keep_trajectory,
+        start,
     )
     return Sweep(
         data, settings, task, trials, engine.train(task, trials, monitor), Placement.current().describe()
