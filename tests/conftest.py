@@ -1,0 +1,50 @@
+import jax
+import pytest
+from hypothesis import HealthCheck, settings
+
+from jaxlogreg import cli
+from tests.helpers import as_text, passengers
+
+settings.register_profile(
+    "quick", max_examples=25, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp()))
+
+
+@pytest.fixture
+def clean_csv(tmp_path):
+    (tmp_path / "clean.csv").write_text(as_text(passengers()))
+    return tmp_path / "clean.csv"
+
+
+@pytest.fixture
+def compilations():
+    """The names of what XLA compiles during the test."""
+    seen = []
+
+    def note(event, duration, **details):
+        if event.endswith("backend_compile_duration"):
+            seen.append(details["fun_name"])
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(note)
+
+
+@pytest.fixture
+def invoke(monkeypatch, capsys):
+    """The command line in this process, without what it does to the process. Returns stdout and stderr."""
+    monkeypatch.setattr(cli, "_keep_compilations", lambda: None)
+    monkeypatch.setattr(cli, "_reserve_stdout", lambda: None)
+
+    def run(*arguments):
+        assert not cli.app(list(map(str, arguments)), standalone_mode=False)
+        return capsys.readouterr()
+
+    return run

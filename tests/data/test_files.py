@@ -1,0 +1,170 @@
+"""Files as people save them give the clean file's result, or a message that names the cause."""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from sklearn.datasets import dump_svmlight_file
+
+import jaxlogreg
+from jaxlogreg.data import dataset, delimited, table
+from jaxlogreg.data.cells import Cells
+from tests.helpers import as_text, passengers, problem
+
+pytestmark = pytest.mark.filterwarnings("ignore::jaxlogreg.DataWarning")
+LINES = passengers()
+TEXT = as_text(LINES)
+
+
+def changed(change, *columns, rows=None):
+    return [
+        [
+            change(cell) if at in columns and number and (rows is None or number in rows) else cell
+            for at, cell in enumerate(line)
+        ]
+        for number, line in enumerate(LINES)
+    ]
+
+
+def thousands(cell):
+    return f"{float(cell):,.2f}"
+
+
+SAME = {
+    "semicolons and decimal commas": as_text(changed(lambda cell: cell.replace(".", ","), 3, 4), ";"),
+    "semicolons and points": as_text(LINES, ";"),
+    "points between thousands": as_text(
+        changed(lambda cell: f"{float(cell or 'nan'):,.2f}".translate({44: ".", 46: ","}), 3, 4), ";"
+    ),
+    "tabs": as_text(LINES, "\t"),
+    "byte-order mark": "\ufeff" + TEXT,
+    "CRLF": as_text(LINES, end="\r\n"),
+    "CR": as_text(LINES, end="\r"),
+    "no last newline": TEXT.rstrip(),
+    "spaces": as_text(changed(lambda cell: f" {cell}\u00a0 ", 0, 2, 3, 4, 5, 6)).replace("age,", " age ,"),
+    "title rows": 'survived\n"Exported, by hand",,\n\n' + TEXT,
+    "empty rows": as_text([*LINES[:9], [""], [""] * 7, ["  "], *LINES[9:], [""] * 7, [""]]),
+    "empty last column": as_text([[*line, ""] for line in LINES]),
+    "quoted thousands": as_text(changed(thousands, 4)),
+    "currency": as_text(changed(lambda cell: "$" + thousands(cell), 4)),
+    "NA": as_text(changed(lambda cell: cell or "NA", 3)),
+    "question marks": as_text(changed(lambda cell: cell or "?", 3)),
+    "case": as_text(changed(lambda cell: cell.swapcase() + " ", 2, 5, 6, rows=range(0, 200, 4))),
+    "a line break in a name": TEXT.replace("Passenger, No. 7", "Passenger,\nNo. 7"),
+}
+
+AMBIGUOUS = {
+    "row 162 looks like a totals row": TEXT + "Total,,,,1,,\n",
+    "row 162 looks like a totals": TEXT + f",,,,{sum(float(line[4]) for line in LINES[1:]):.2f},,\n",
+    "Duplicate column name: 'age'": TEXT.replace("fare", "age"),
+    "Ragged row 6": as_text([*LINES[:5], LINES[5][:-1], *LINES[6:]]),
+    "'age', row 8: 'unknown' is not a finite number": as_text(changed(lambda _: "unknown", 3, rows=[7])),
+    "'age', row 10: 'old'": "Title\n\n" + as_text(changed(lambda _: "old", 3, rows=[7])),
+    "'fare', row 4: '12,5'": as_text(changed(lambda _: "12,5", 4, rows=[3])),
+    "'fare', row 4: 'inf' is not finite": as_text(changed(lambda _: "inf", 4, rows=[3])),
+    "looks continuous": TEXT.replace("fare,port,survived", "survived,port,other"),
+    "quote is probably not closed": as_text([[line[6], line[3], line[2]] for line in LINES]).replace(
+        ",male", ',"male', 1
+    ),
+    "Set data.decimal": "a;survived\n1.234;yes\n2.345;no\n",
+    "no rows": as_text(LINES[:1]),
+    "empty": "",
+    "Did you mean 'survive'": TEXT.replace("survived", "survive"),
+}
+
+
+def assert_like_clean(source, clean_csv, **keys):
+    expected, model = jaxlogreg.fit(clean_csv, "survived"), jaxlogreg.fit(source, "survived", **keys)
+    assert model.schema == expected.schema
+    assert_allclose(model.values, expected.values, rtol=1e-9)
+    if not keys:
+        assert_allclose(expected.predict_proba(source), expected.predict_proba(clean_csv), rtol=1e-12)
+
+
+@pytest.mark.parametrize("kind", SAME)
+def test_text_variants(kind, clean_csv, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 2000)
+    Path("saved.csv").write_bytes(SAME[kind].encode())
+    assert_like_clean("saved.csv", clean_csv)
+
+
+@pytest.mark.parametrize("message", AMBIGUOUS)
+def test_ambiguous_files(message):
+    Path("saved.csv").write_text(AMBIGUOUS[message])
+    with pytest.raises(jaxlogreg.InputError, match=message):
+        jaxlogreg.fit("saved.csv", "survived")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_other_encodings_must_be_named(encoding, clean_csv):
+    Path("saved.csv").write_text(TEXT.replace("No. 150", "Né"), encoding)
+    with pytest.raises(jaxlogreg.InputError, match=r"not UTF-8.*--encoding"):
+        jaxlogreg.fit("saved.csv", "survived")
+    assert_like_clean("saved.csv", clean_csv, encoding=encoding)
+
+
+def test_other_formats_and_frames(clean_csv):
+    frame = pd.read_csv(clean_csv)
+    Path("saved.tsv.gz").write_bytes(gzip.compress(as_text(LINES, "\t").encode()))
+    frame.set_axis(frame.index[::-1] ** 2).to_parquet("saved.parquet")
+    book = openpyxl.Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet()
+    for line in [
+        ["A title"],
+        [],
+        list(frame),
+        *frame.astype(object).where(frame.notna(), None).values.tolist(),
+    ]:
+        sheet.append(line)
+    book.save("saved.xlsx")
+    polars = pl.read_csv(clean_csv).with_columns(pl.col("sex").cast(pl.Categorical))
+    for source in (
+        "saved.tsv.gz",
+        "saved.parquet",
+        "saved.xlsx",
+        frame.astype({"port": "category"}),
+        polars,
+        pa.table(frame),
+    ):
+        assert_like_clean(source, clean_csv)
+
+
+def test_a_parquet_folder_beyond_memory(clean_csv, monkeypatch):
+    pd.read_csv(clean_csv).to_parquet("folder", partition_cols=["port"])
+    monkeypatch.setattr(dataset, "MEMORY_BYTES", 0)
+    monkeypatch.setattr(table, "_batch_rows", lambda names: 16)
+    assert_allclose(
+        jaxlogreg.fit("folder", "survived").coef[:3], jaxlogreg.fit(clean_csv, "survived").coef[:3]
+    )
+    assert jaxlogreg.cross_validate("folder", "survived", l2=[0.1]).scores.mean() < np.log(2)
+    assert isinstance(jaxlogreg.sweep("folder", "survived", epochs=1).data.design.matrix.base, np.memmap)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_libsvm(first):
+    X, y = problem()
+    X[np.abs(X) < 0.5] = 0
+    dump_svmlight_file(X, 2 * y - 1, "rows.libsvm", zero_based=not first, comment="a comment")
+    model = jaxlogreg.fit("rows.libsvm")
+    assert model.schema.terms[1] == f"f{first}" and list(model.classes) == [-1, 1]
+    assert_allclose(model.coef, jaxlogreg.fit(X, y).coef)
+    Path("new.libsvm").write_text(f"{first + 1}:2 9:5\n")
+    assert_allclose(model.predict_proba("new.libsvm"), model.predict_proba([[0, 2, 0]]))
+    Path("new.libsvm").write_text("1 1:2\n1 1:x\n")
+    with pytest.raises(jaxlogreg.InputError, match="row 2"):
+        model.predict("new.libsvm")
+
+
+@given(st.integers(-(10**12), 10**12), st.sampled_from([",.", " .", "'.", ".,", "\u202f,"]))
+def test_numbers_survive_their_separators(cents, marks):
+    text = f"{cents / 100:,.2f}".translate({44: marks[0], 46: marks[1]})
+    assert Cells("x", pa.chunked_array([[text]]), marks[1]).numbers()[0] == cents / 100

@@ -1,0 +1,160 @@
+"""Sweeps against plain loops in NumPy and optax."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from scipy import sparse
+from scipy.special import expit
+
+import jaxlogreg
+from jaxlogreg.descent import engine, loop
+from jaxlogreg.placement import Placement
+from tests.helpers import ALL_ROWS, problem, terms
+
+X, y = problem(100)
+PLAIN = {**ALL_ROWS, "scale": "none", "dtype": "float64", "shuffle": False}
+
+
+def by_hand(optimizer, epochs, batch=32, weights=1.0, l2=0.0, X=X, y=y):
+    rows, weights = np.c_[np.ones(len(y)), X], np.ones(len(y)) * weights / np.mean(weights)
+    with jax.enable_x64(True):
+        point = np.zeros(4)
+        state = optimizer.init(point)
+        for start in list(range(0, len(y), batch)) * epochs:
+            part = slice(start, start + batch)
+            error = weights[part] * (expit(rows[part] @ point) - y[part])
+            update, state = optimizer.update(
+                error @ rows[part] / len(error) + l2 * np.r_[0, point[1:]], state, point
+            )
+            point = point + np.asarray(update)
+    return point
+
+
+@pytest.mark.parametrize(
+    ("name", "optimizer"),
+    [
+        ("sgd", optax.sgd(0.1)),
+        ("momentum", optax.sgd(0.1, 0.9)),
+        ("nesterov", optax.sgd(0.1, 0.9, nesterov=True)),
+        ("adamw", optax.adam(0.1)),  # it decays nothing unless asked
+        ("adagrad", optax.adagrad(0.1)),
+        ("rmsprop", optax.rmsprop(0.1)),
+    ],
+)
+def test_optimizers_follow_optax_through_a_last_short_batch(name, optimizer):
+    weights = np.arange(100) % 3 + 0.5
+    result = jaxlogreg.sweep(X, y, optimizer=name, epochs=3, weights=weights, l2=0.05, **PLAIN)
+    np.testing.assert_allclose(terms(result.best), by_hand(optimizer, 3, weights=weights, l2=0.05), rtol=1e-9)
+
+
+def test_a_batch_of_several_windows_and_balanced_classes():
+    X, y = problem(1500)
+    result = jaxlogreg.sweep(X, y, batch_size=1100, epochs=2, class_weight="balanced", **PLAIN)
+    expected = by_hand(optax.sgd(0.1), 2, 1100, 1 / np.bincount(y)[y], X=X, y=y)
+    np.testing.assert_allclose(terms(result.best), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "decay"),
+    [("cosine", optax.cosine_decay_schedule(1, 12)), ("inverse_sqrt", lambda step: (1 + step / 4) ** -0.5)],
+)
+def test_schedules_after_a_warm_up(schedule, decay):
+    optimizer = optax.sgd(lambda step: 0.1 * ((int(step) + 1) / 4 if step < 4 else decay(int(step) - 4)))
+    result = jaxlogreg.sweep(X, y, schedule=schedule, warmup=1, epochs=4, **PLAIN)
+    np.testing.assert_allclose(terms(result.best), by_hand(optimizer, 4), rtol=1e-6)
+
+
+def test_own_loss_and_optimizer_are_not_coupled_across_trials():
+    def clipped(rate):
+        return optax.chain(optax.clip_by_global_norm(0.05), optax.sgd(rate))
+
+    keys = {
+        "loss": lambda z, y: jnp.logaddexp(0, z) - y * z,
+        "optimizer": clipped,
+        "learning_rate": [0.1, 5.0],
+    }
+    result = jaxlogreg.sweep(X, y, epochs=2, **keys, **PLAIN)
+    np.testing.assert_allclose(
+        np.r_[result.intercept[0], result.coef[0]], by_hand(clipped(0.1), 2), rtol=1e-9
+    )
+    assert "convex" in result.optimum.notes[0]
+
+
+def test_a_trial_is_the_same_alone_in_any_chunk_and_beside_a_diverging_one(monkeypatch):
+    keys = {"l2": 0.01, "dtype": "float64"}
+    grid = {"learning_rate": [1e200, 0.3, 0.01], "seed": [1, 2], "epochs": [5, 3]}
+    whole = jaxlogreg.sweep(X, y, **grid, **keys)
+    alone = jaxlogreg.sweep(X, y, learning_rate=0.3, seed=2, epochs=3, **keys)
+    monkeypatch.setattr(engine, "CPU_CHUNK", 1)
+    monkeypatch.setattr(engine, "STRETCH_EPOCHS", 2)
+    np.testing.assert_allclose(jaxlogreg.sweep(X, y, **grid, **keys).coef, whole.coef, rtol=1e-11)
+    np.testing.assert_allclose(whole.coef[7], alone.coef[0], rtol=1e-11)
+    assert whole.statuses[:4] == ["diverged"] * 4 and np.isfinite(whole.coef).all()
+    assert not np.allclose(whole.coef[5], whole.coef[7])
+
+
+def test_one_compilation_for_each_static_group(compilations):
+    keys = {"batch_size": 7, "optimizer": ["sgd", "adam"], "seed": [0, 1]}
+    jaxlogreg.sweep(X, y, learning_rate=[0.1, 0.2], l2=[0, 1], epochs=2, **keys)
+    assert compilations.count("jit(advance)") == 2
+    compilations.clear()
+    jaxlogreg.sweep(X[:90], y[:90], learning_rate=[0.3, 0.4], l2=[2, 3], epochs=5, **keys)
+    assert not compilations
+
+
+def test_early_stopping_returns_the_best_epoch():
+    result = jaxlogreg.sweep(
+        *problem(100, 30), learning_rate=0.3, patience=3, epochs=200, keep_trajectory=True
+    )
+    curve = np.asarray(result.history["validation_loss"])
+    assert len(curve) == curve.argmin() + 1 + 3 < 200
+    np.testing.assert_allclose(result.coef[0], result.trajectory[0][0, curve.argmin()])
+    assert result.trials["validation_loss"][0].as_py() == curve.min()
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_proximal_step_reaches_the_lasso_optimum(classes):
+    X, y = problem(100, 6, classes)
+    result = jaxlogreg.sweep(
+        X, y, l1=0.05, batch_size="full", learning_rate=1, epochs=1500, dtype="float64", **ALL_ROWS
+    )
+    exact = jaxlogreg.fit(X, y, l1=0.05)
+    np.testing.assert_allclose(result.coef[0], exact.coef, atol=1e-7)
+    assert np.array_equal(result.coef[0] == 0, exact.coef == 0) and (exact.coef == 0).any()
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_sparse_rows_train_as_dense_ones(classes):
+    X, y = problem(90, 8, classes)
+    X[np.abs(X) < 1] = 0
+    X[:, 0] = 1.7e9 + np.arange(90) % 7
+    dense, scattered = (
+        jaxlogreg.sweep(each, y, epochs=3, dtype="float64") for each in (X, sparse.csr_array(X))
+    )
+    np.testing.assert_allclose(scattered.coef, dense.coef, rtol=1e-5)
+
+
+def test_a_timestamp_keeps_its_digits_in_float32():
+    plain, shifted = (jaxlogreg.sweep(X + [shift, 0, 0], y, epochs=3) for shift in (0, 1.7e9))
+    np.testing.assert_allclose(shifted.coef, plain.coef, rtol=1e-4)
+
+
+def test_the_layout_for_a_gpu_gives_the_same_answers_from_loops_of_fixed_length(monkeypatch):
+    def both():
+        return jaxlogreg.sweep(X, y, epochs=2, dtype="float64").coef, jaxlogreg.cross_validate(
+            X, y, l2=[0.1]
+        ).scores
+
+    def watched(*arguments):
+        traced.append(str(jax.make_jaxpr(advance, static_argnums=(4, 5))(*arguments)))
+        return advance(*arguments)
+
+    expected, traced, advance = both(), [], loop.advance
+    monkeypatch.setattr(Placement, "on_cpu", False)
+    monkeypatch.setattr(Placement, "workspace", 2**30)
+    monkeypatch.setattr(loop, "advance", watched)
+    for found, wanted in zip(both(), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=1e-8)
+    assert traced[0].count("while[") == 1  # the loop over epochs, and none inside it

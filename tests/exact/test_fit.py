@@ -1,0 +1,158 @@
+"""Exact fits against statsmodels, scikit-learn and the conditions of optimality."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import optimize, sparse
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import scale
+
+import jaxlogreg
+from jaxlogreg import fit
+from jaxlogreg.exact import curvature, engine, wide
+from tests.helpers import optimality, problem, terms
+
+seeds = st.integers(0, 10_000)
+
+
+def test_inference_matches_statsmodels():
+    data = sm.datasets.spector.load_pandas()
+    model, theirs = fit(data.exog, data.endog), sm.Logit(data.endog, sm.add_constant(data.exog)).fit(disp=0)
+    table, details = model.summary().to_pandas(), model.details
+    expected = np.c_[
+        theirs.params, theirs.bse, theirs.tvalues, theirs.pvalues, theirs.conf_int(), np.exp(theirs.params)
+    ]
+    assert_allclose(table.iloc[:, 1:], expected, rtol=1e-8)
+    assert_allclose([details["log_likelihood"], details["aic"]], [theirs.llf, theirs.aic])
+    assert_allclose(list(details["likelihood_ratio"].values()), [theirs.llr, 3, theirs.llr_pvalue], rtol=1e-6)
+    assert model.residual < 1e-10
+
+
+def test_many_classes_match_statsmodels():
+    data = sm.datasets.anes96.load_pandas()
+    model, theirs = fit(data.exog, data.endog), sm.MNLogit(data.endog, sm.add_constant(data.exog)).fit(disp=0)
+    assert_allclose(model.summary()["coefficient"], theirs.params.T.values.ravel(), rtol=1e-7)
+    assert_allclose(model.summary()["std_error"], theirs.bse.T.values.ravel(), rtol=1e-7)
+    assert list(model.by_term(model.values)) == list("123456")
+
+
+def test_class_weights_get_sandwich_errors():
+    X, y = problem()
+    model, rows, weights = fit(X, y, class_weight="balanced"), sm.add_constant(X), 1 / np.bincount(y)[y]
+    h = expit(rows @ terms(model))
+    bread, scores = np.linalg.inv(rows.T * (weights * h * (1 - h)) @ rows), rows.T * weights * (h - y)
+    assert_allclose(scores.sum(1), 0, atol=1e-12)
+    assert_allclose(model.summary()["std_error"], np.sqrt(np.diag(bread @ scores @ scores.T @ bread)))
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_ridge_matches_scikit_learn_on_standardised_columns(classes):
+    X, y = problem(classes=classes)
+    model = fit(X * [1e-6, 1, 1e9], y, l2=0.01, class_weight="balanced")
+    theirs = LogisticRegression(C=0.5, tol=1e-12, solver="newton-cg", class_weight="balanced").fit(
+        scale(X), y
+    )
+    assert_allclose(model.predict_proba(X * [1e-6, 1, 1e9]), theirs.predict_proba(scale(X)), atol=1e-8)
+    assert "p" not in model.summary().column_names
+
+
+@given(
+    seeds, st.sampled_from([2, 3, 4]), st.sampled_from([0, 1e-4, 0.03, 1]), st.sampled_from([0, 1e-5, 0.1])
+)
+def test_any_penalty_reaches_its_optimum(seed, classes, l1, l2):
+    X, y = problem(300, 6, classes, seed)
+    model = fit(X, y, l1=l1, l2=l2, scale="none")
+    assert optimality(X, y, model.coef, model.intercept, l1, l2) < 1e-9
+    assert l1 < 1 or not model.coef.any()
+
+
+@given(seeds, st.sampled_from([{}, {"l1": 0.01, "l2": 0.01}, {"firth": True}]))
+def test_invariance_to_row_order_column_scale_and_repeats(seed, keys):
+    X, y = problem(80, seed=seed)
+    random = np.random.default_rng(seed)
+    counts, units = random.integers(0, 4, 80), 10.0 ** random.integers(-6, 10, 3)
+    rows = random.permutation(np.repeat(np.arange(80), counts))
+    weighted, repeated = fit(X, y, weights=counts, **keys), fit(X[rows] * units, y[rows], **keys)
+    for name in {"coefficient", "std_error"}.intersection(weighted.summary().column_names):
+        assert_allclose(
+            np.r_[1, units] * repeated.summary()[name], weighted.summary()[name], rtol=1e-6, atol=1e-8
+        )
+
+
+def test_firth_maximises_the_penalised_likelihood_under_separation():
+    X, _ = problem(30, 2)
+    rows, y = sm.add_constant(X), X[:, 0] > np.median(X[:, 0])
+
+    def loss(point):
+        h = expit(rows @ point)
+        return -np.log(np.where(y, h, 1 - h)).sum() - np.linalg.slogdet(rows.T * h * (1 - h) @ rows)[1] / 2
+
+    model, best = fit(X, y, firth=True), optimize.minimize(loss, np.zeros(3), method="Nelder-Mead", tol=1e-11)
+    null = optimize.minimize_scalar(lambda intercept: loss([intercept, 0, 0]))
+    assert_allclose(terms(model), best.x, rtol=1e-5)
+    assert model.details["likelihood_ratio"]["statistic"] == pytest.approx(2 * (null.fun - best.fun))
+
+
+def test_firth_adds_a_half_to_each_cell_of_a_saturated_table():
+    counts = np.array([[5, 0, 2], [1, 3, 0]])
+    model = fit(np.repeat([[0], [1]], 3, 0), np.tile([0, 1, 2], 2), weights=counts.ravel(), firth=True)
+    assert_allclose(model.predict_proba([[0], [1]]), (counts + 0.5) / (counts + 0.5).sum(1, keepdims=True))
+
+
+def test_a_subsample_that_misses_a_rare_level_of_sorted_rows_does_no_harm():
+    X, y = problem(30_000, 40)
+    X, y = X[np.argsort(y)], np.sort(y)
+    X[:, 1] = np.isin(np.arange(len(y)), [3, 50, 29_990])
+    model = fit(X, y)
+    assert optimality(X, y, model.coef, model.intercept) < 1e-11
+
+
+def test_a_new_row_count_or_strength_compiles_nothing(compilations):
+    fit(*problem(200, 7), l2=0.1)
+    compilations.clear()
+    fit(*problem(5001, 7), l2=0.02)
+    fit(*problem(77, 7), l1=0.01)
+    assert not compilations
+
+
+def test_an_unconverged_fit_is_no_answer(monkeypatch):
+    monkeypatch.setattr(engine, "ROUNDS", 1)
+    with pytest.raises(jaxlogreg.ConvergenceError, match="residual"):
+        fit(*problem(), l2=1e-3)
+
+
+@pytest.mark.parametrize(("classes", "l1", "l2"), [(2, 0, 1e-3), (2, 2e-3, 0), (3, 2e-3, 1e-3), (3, 0, 1e-3)])
+@pytest.mark.parametrize("working_set", [1000, 0])
+def test_sparse_and_wide_fits_are_optimal_over_all_columns_with_no_full_matrix(
+    monkeypatch, classes, l1, l2, working_set
+):
+    X, y = problem(200, 1500, classes)
+    X = sparse.csr_array(X * (np.random.default_rng(1).random(X.shape) < 0.03))
+    grams = curvature.weighted_grams
+    monkeypatch.setattr(wide, "MAX_WORKING_SET", working_set)
+    monkeypatch.setattr(
+        curvature, "weighted_grams", lambda *given: grams(*given) if given[1].shape[2] < 700 else None
+    )
+    model = fit(X, y, l1=l1, l2=l2, scale="none", tol=1e-8)
+    assert optimality(X, y, model.coef, model.intercept, l1, l2) < 1e-8
+    assert (model.coef == 0).mean() > 0.8 or not l1
+
+
+def test_a_huge_sparse_matrix_is_never_made_dense():
+    X = sparse.random_array((40_000, 400_000), density=1e-5, rng=0, format="csr")  # 128 GB if dense
+    y = np.arange(40_000) % 2
+    assert (fit(X, y, l2=1e-3).predict(X) == y).mean() > 0.95
+
+
+@pytest.mark.parametrize("keys", [{}, {"l1": 0.01}, {"firth": True}])
+def test_sparse_dense_and_mapped_input_agree(keys):
+    X, y = problem(200, 5)
+    X[np.abs(X) < 1] = 0
+    X[:, 0] = 1.7e9 + np.arange(200) % 7
+    np.save("X.npy", X)
+    for other in (sparse.csc_matrix(X), np.load("X.npy", mmap_mode="r"), np.asfortranarray(X)):
+        assert_allclose(fit(other, y, **keys).coef, fit(X, y, **keys).coef, rtol=1e-7)

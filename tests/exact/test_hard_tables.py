@@ -1,0 +1,92 @@
+"""Tables on which solvers are known to be silently wrong."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.optimize import linprog
+
+from jaxlogreg import InputError, SeparationError, fit
+from tests.helpers import problem, terms
+
+X, y = problem(300)
+PLAIN = sm.Logit(y, sm.add_constant(X)).fit(disp=0, tol=1e-14)
+
+
+def errors(model):
+    return np.asarray(model.summary()["std_error"])
+
+
+@pytest.mark.parametrize("size", [1e4, 1e8, 1e13])
+@pytest.mark.parametrize("direction", [[1, 0, 0], [1, 1, 0], [1, -2, 3]])
+def test_a_huge_outlier_on_its_own_side_changes_nothing(size, direction):
+    model = fit(np.r_[X, [size * np.array(direction)]], np.r_[y, PLAIN.params[1:] @ direction > 0])
+    assert_allclose(terms(model), PLAIN.params, rtol=1e-7)
+    assert_allclose(errors(model), PLAIN.bse, rtol=1e-5)
+
+
+def test_a_huge_outlier_on_the_wrong_side_pins_its_coefficient():
+    model = fit(np.r_[X, [[1e9, 0, 0]]], np.r_[y, PLAIN.params[1] < 0])
+    assert abs(model.coef[0]) < 1e-7
+    assert_allclose(model.coef[1:], sm.Logit(y, sm.add_constant(X[:, 1:])).fit(disp=0).params[1:], rtol=1e-5)
+
+
+@pytest.mark.parametrize("scale", ["standard", "none"])
+def test_timestamps_and_mixed_scales(scale):
+    units = np.array([1e3, 1e-6, 1e9])
+    model = fit(X * units + [1.7e9, 0, 0], y, scale=scale)
+    assert_allclose(model.coef * units, PLAIN.params[1:], rtol=1e-8)
+    assert_allclose(errors(model)[1:] * units, PLAIN.bse[1:], rtol=1e-8)
+
+
+def test_nearly_collinear_columns_are_fitted():
+    mixing = np.array([[1, 1, 0], [0, 1e-6, 0], [0, 0, 1]])
+    model, back = fit(X @ mixing, y), np.linalg.inv(mixing)
+    assert_allclose(model.coef, back @ PLAIN.params[1:], rtol=1e-7)
+    assert_allclose(errors(model)[1:] ** 2, np.diag(back @ PLAIN.cov_params()[1:, 1:] @ back.T), rtol=1e-6)
+
+
+@pytest.mark.parametrize("extra", [np.full(300, 3.7), X[:, 0], 2 - X[:, 0] + 3 * X[:, 2]])
+def test_the_later_of_collinear_terms_is_dropped_and_named(extra):
+    model = fit(np.c_[X, extra], y)
+    assert model.dropped_terms == fit(np.c_[X, extra], y, firth=True).dropped_terms == ["x4"]
+    assert_allclose(terms(model), np.r_[PLAIN.params, 0], rtol=1e-8)
+    assert "'x4'" in repr(model)
+
+
+@pytest.mark.parametrize("overlap", [1e-2, 1e-5, 1e-7])
+def test_barely_overlapping_classes_are_not_separated(overlap):
+    x = np.r_[-np.arange(1, 21), overlap, -overlap, np.arange(1, 41)]
+    y = np.arange(len(x)) > 20
+    model = fit(x[:, None] + 5, y)
+    # The point at +overlap pulls the slope down as hard as those at ±1 push it up.
+    assert model.coef[0] == pytest.approx(np.log(2 / overlap), rel=0.02)
+
+
+def test_quasi_separation_names_only_its_terms_and_the_remedies():
+    rare = np.isin(np.arange(300), np.flatnonzero(y)[:2])
+    for column in (rare, ~rare):
+        with pytest.raises(SeparationError, match=r"separation of the classes by 'x4'\. .*--firth.*--l2"):
+            fit(np.c_[X, column], y)
+
+
+@given(st.integers(0, 10_000), st.integers(6, 30), st.booleans())
+def test_separation_is_decided_as_a_full_linear_program_decides_it(seed, rows, whole_numbers):
+    random = np.random.default_rng(seed)
+    X = random.standard_normal((rows, 3))
+    X, y = np.rint(X) if whole_numbers else X, np.r_[0, 1, 2 * X[2:, 0] + random.logistic(size=rows - 2) > 0]
+    signed = np.c_[np.ones(rows), X] * (2 * y[:, None] - 1)
+    if linprog(-signed.sum(0), -signed, np.zeros(rows), bounds=(-1, 1)).fun < -1e-7:
+        with pytest.raises(SeparationError):
+            fit(X, y)
+    else:
+        assert fit(X, y).residual < 1e-9
+
+
+def test_one_separated_class_of_three_and_one_class():
+    with pytest.raises(SeparationError, match="x2"):
+        fit(X, np.where(X[:, 1] > 1, 2, y))
+    with pytest.raises(InputError, match="one class"):
+        fit(X, np.ones(300))

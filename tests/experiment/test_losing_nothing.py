@@ -1,0 +1,83 @@
+import errno
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from jaxlogreg import InputError
+from jaxlogreg.descent import engine
+from tests.helpers import COMMAND
+
+SWEEP = "sweep two_clusters --optimizer sgd --learning-rate 0.01,0.1 --seed 0,1,2,3,4,5 --epochs 6000".split()
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_a_stopped_run_resumes_to_the_same_result(stop, invoke, monkeypatch):
+    def hear_interrupts():  # a test run in the background inherits them ignored
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    process = subprocess.Popen(
+        [*COMMAND, *SWEEP, "--out", "broken"], stderr=subprocess.PIPE, text=True, preexec_fn=hear_interrupts
+    )
+    while not list(Path("broken").glob(".chunks/*.npz")):
+        assert process.poll() is None
+        time.sleep(0.005)
+    process.send_signal(stop)
+    said = process.communicate(timeout=60)[1]
+    kept = len(list(Path("broken").glob(".chunks/*.npz")))
+    assert not Path("broken/summary.json").exists() and (stop == signal.SIGKILL or "--resume" in said)
+
+    with pytest.raises(InputError, match=r"Cannot resume.*config changed"):
+        invoke(*SWEEP, "--out", "broken", "--resume", "--l2", 1)
+    ran, run_chunk = [], engine._run_chunk
+    monkeypatch.setattr(engine, "_run_chunk", lambda *given: ran.append(1) or run_chunk(*given))
+    invoke(*SWEEP, "--out", "broken", "--resume")
+    resumed = len(ran)
+    invoke(*SWEEP, "--out", "whole")
+    assert resumed == len(ran) - resumed - kept
+    for name in ("trials.csv", "history.csv", "model.json"):
+        assert Path("broken", name).read_bytes() == Path("whole", name).read_bytes()
+
+
+def test_a_full_disk_leaves_whole_files_and_changed_data_is_not_resumed(invoke, clean_csv, monkeypatch):
+    arguments = ["fit", clean_csv, "--target", "survived", "--bootstrap", 9, "--out", "run", "--resume"]
+    writes = iter(range(2))
+
+    def fsync(descriptor):
+        if next(writes, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patched, pytest.raises(OSError, match="No space"):
+        patched.setattr(os, "fsync", fsync)
+        invoke(*arguments)
+    assert {path.name for path in snapshot("run")} == {".run.json", "bootstrap-0.npz"}
+    original = clean_csv.read_text()
+    clean_csv.write_text(original.replace("yes", "no", 1))
+    with pytest.raises(InputError, match="the data changed"):
+        invoke(*arguments)
+    clean_csv.write_text(original)
+    assert "9 of 9 bootstrap replicates" in invoke(*arguments).out
+
+
+def test_neither_another_run_nor_a_users_file_is_overwritten(invoke):
+    invoke("fit", "two_clusters", "--out", "run")
+    Path("mine").mkdir()
+    Path("mine/config.toml").write_text("mine")
+    before = snapshot(".")
+    for out in ("run", "mine", "mine/config.toml"):
+        with pytest.raises(InputError, match="Choose another folder"):
+            invoke("fit", "two_clusters", "--l2", 1, "--out", out)
+    assert snapshot(".") == before
+
+
+def test_a_run_with_no_answer_leaves_its_folder_free(invoke):
+    with pytest.raises(InputError, match="separation"):
+        invoke("fit", "breast_cancer", "--l2", "0,1", "--out", "run")
+    assert "Penalised fit" in invoke("fit", "breast_cancer", "--l2", 1, "--out", "run").out

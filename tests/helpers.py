@@ -1,0 +1,69 @@
+"""Data and independent answers that many tests share."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+from scipy.special import expit
+
+COMMAND = [sys.executable, "-m", "jaxlogreg"]
+ALL_ROWS = {"validation": 0, "test": 0}
+
+
+def problem(rows=200, columns=3, classes=2, seed=0):
+    random = np.random.default_rng(seed)
+    X = random.standard_normal((rows, columns)) + random.uniform(-1, 1, columns)
+    logits = X @ random.standard_normal((columns, classes)) / np.sqrt(columns)
+    return X, np.argmax(logits + random.gumbel(size=logits.shape), 1)
+
+
+def terms(model):
+    return np.r_[model.intercept, model.coef]
+
+
+def optimality(X, y, coef, intercept, l1=0.0, l2=0.0):
+    """The largest component of the least subgradient, for two classes or more."""
+    z = X @ coef.T + intercept
+    h = expit(z) if z.ndim == 1 else np.exp(z) / np.exp(z).sum(1, keepdims=True)
+    error = h - (y if z.ndim == 1 else np.eye(z.shape[1])[y])
+    gradient = error.T @ X / len(y) + l2 * coef
+    least = np.where(coef != 0, gradient + l1 * np.sign(coef), gradient - np.clip(gradient, -l1, l1))
+    return max(np.abs(least).max(), np.abs(error.mean(0)).max())
+
+
+def passengers(rows=160, seed=0):
+    """A header and rows of text, with an identifier, a name, levels, gaps and thousands."""
+    random = np.random.default_rng(seed)
+    lines = [["id", "name", "sex", "age", "fare", "port", "survived"]]
+    for number in range(rows):
+        sex, age = random.choice(["female", "male"]), random.integers(2, 140) / 2
+        survived = random.random() < expit(1.5 - 2 * (sex == "male") - age / 50)
+        cells = [
+            sex,
+            "" if number % 9 == 4 else age,
+            round(random.uniform(5, 3000), 2),
+            random.choice(list("CQS")),
+        ]
+        lines.append(
+            [str(100 + number), f"Passenger, No. {number}", *map(str, cells), "yes" if survived else "no"]
+        )
+    return lines
+
+
+def as_text(lines, separator=",", end="\n"):
+    return "".join(
+        separator.join(f'"{cell}"' if separator in cell else cell for cell in line) + end for line in lines
+    )
+
+
+def command(*arguments, env=None, **options):
+    environment = os.environ | (env or {})
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=180,
+        env=environment,
+        **options,
+    )

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.metrics import log_loss
+
+import jaxlogreg
+from jaxlogreg.exact import engine
+from jaxlogreg.trials import resample
+from tests.helpers import optimality, problem
+
+X, y = problem(200, 8)
+
+
+@pytest.mark.parametrize("keys", [{"l1": [0.01, 0.1, 0]}, {"l2": [0.1, 0.01], "class_weight": "balanced"}])
+def test_a_folds_trial_is_a_separate_fit(keys):
+    (name, strengths), *rest = keys.items()
+    fold = np.arange(200) % 3 * 10
+    cv = jaxlogreg.cross_validate(X, y, folds=fold, **keys)
+    for at, strength in enumerate(strengths):
+        held = fold == 10
+        alone = jaxlogreg.fit(X[~held], y[~held], **{name: strength}, **dict(rest))
+        weights = 1 / np.bincount(y[held])[y[held]] if rest else None
+        assert_allclose(cv.coef[at, 1], alone.coef, atol=1e-6)
+        assert cv.scores[at, 1] == pytest.approx(
+            log_loss(y[held], alone.predict_proba(X[held]), sample_weight=weights)
+        )
+
+
+def test_an_automatic_path_its_two_choices_and_the_refit():
+    cv = jaxlogreg.cross_validate(X, y, l1="auto")
+    means, best = cv.scores.mean(1), cv.scores.mean(1).argmin()
+    assert (
+        cv.l1[cv.simplest_index]
+        == cv.l1[means <= means[best] + cv.scores[best].std(ddof=1) / 5**0.5].max()
+        > cv.l1[best]
+    )
+    assert_allclose(cv.best.coef, jaxlogreg.fit(X, y, l1=cv.l1[best]).coef, atol=1e-8)
+    path = jaxlogreg.path(X, y, l1="auto")
+    assert not path.coef[0].any() and path.coef[1].any()
+
+
+def test_chunks_change_nothing(monkeypatch):
+    whole = jaxlogreg.cross_validate(X, y, l1=[0.1, 0.01], l2=[0, 0.1])
+    monkeypatch.setattr(engine, "HOST_WORKSPACE", 10_000)
+    assert_allclose(jaxlogreg.cross_validate(X, y, l1=[0.1, 0.01], l2=[0, 0.1]).coef, whole.coef, atol=1e-7)
+
+
+def test_a_wide_lasso_path():
+    X, y = problem(60, 700)
+    strengths = np.geomspace(0.2, 0.002, 12)
+    path = jaxlogreg.path(X, y, l1=strengths, scale="none")
+    assert (
+        max(optimality(X, y, *fit) for fit in zip(path.coef, path.intercept, strengths, strict=True)) < 1e-8
+    )
+
+
+def test_a_class_in_one_fold_is_refused():
+    with pytest.raises(jaxlogreg.InputError, match="two folds"):
+        jaxlogreg.cross_validate(X, np.r_[2, y[1:]], l2=[1])
+
+
+def test_replicates_are_weighted_fits_that_spread_like_the_standard_errors():
+    X, y = problem(600)
+    result = jaxlogreg.bootstrap(X, y, replicates=300, seed=4)
+    counts = resample(np.ones(600), 4, range(17, 18))[0]
+    assert_allclose(result.coef[17], jaxlogreg.fit(X, y, weights=counts).coef, rtol=1e-9)
+    assert_allclose(result.coef.std(0), np.asarray(result.model.summary()["std_error"])[1:], rtol=0.2)
+
+
+def test_replicates_with_no_finite_estimate_are_reported():
+    pair = [y.argmin(), y.argmax()]
+    result = jaxlogreg.bootstrap(np.c_[X[:, :2], np.isin(np.arange(200), pair)], y, replicates=30)
+    lacking = ~resample(np.ones(200), 0, range(30))[:, pair].all(1)
+    assert np.array_equal(result.failed, lacking) and np.array_equal(np.isnan(result.coef).all(1), lacking)
+    assert f"{lacking.sum()} replicates have no finite estimate" in repr(result)

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from scipy.special import expit
+from sklearn.metrics import log_loss
+
+import jaxlogreg
+from tests.helpers import ALL_ROWS, problem
+
+X, y = problem(300)
+FULL = {"batch_size": "full", "dtype": "float64", "epochs": 200, **ALL_ROWS}
+
+
+@pytest.fixture(scope="module")
+def result():
+    return jaxlogreg.sweep(X, y, learning_rate=[1e-4, 0.1, 0.2, 300], seed=[0, 1], l2=1e-3, epochs=30)
+
+
+def row_losses(result, rows):
+    return np.logaddexp(0, (1 - 2 * y[rows]) * (result.coef @ X[rows].T + result.intercept[:, None]))
+
+
+def test_ranking_ties_and_test_scores(result):
+    split = result.data.split
+    by_rate = row_losses(result, split.validation).reshape(4, 2, -1).mean(1)
+    order = by_rate.mean(1).argsort()
+    differences = (by_rate - by_rate[order[0]])[order[:3]]
+    tied = differences.mean(1) <= 2 * differences.std(1, ddof=1) / np.sqrt(len(split.validation))
+    np.testing.assert_allclose(result.summary()["validation_loss"], by_rate.mean(1)[order], rtol=1e-4)
+    assert list(result.tied) == [*tied, False] == [True, True, False, False]
+    assert result.best.details["test"]["log_loss"] == pytest.approx(
+        log_loss(y[split.test], result.best.predict_proba(X[split.test]))
+    )
+    assert result.edge is None
+
+
+def test_curves_end_at_the_trials_own_scores(result):
+    last = result.history.to_pandas().groupby("trial").last()
+    assert len(result.history) == 8 * 30
+    np.testing.assert_allclose(
+        last.train_loss, row_losses(result, result.data.split.train).mean(1), rtol=1e-4
+    )
+    correct = (result.coef @ X.T + result.intercept[:, None] >= 0) == y
+    np.testing.assert_allclose(
+        last.validation_accuracy, correct[:, result.data.split.validation].mean(1), rtol=1e-5
+    )
+
+
+def test_final_scores_cover_all_rows_though_curves_follow_a_sample():
+    sampled = jaxlogreg.sweep(X, y, curve_rows=50, learning_rate=[0.1] * 4, **FULL)
+    np.testing.assert_allclose(sampled.trials["train_loss"], row_losses(sampled, slice(None)).mean(1))
+    assert "50 random training rows" in repr(sampled)
+
+
+def test_held_out_rows_do_not_reach_the_model(result):
+    changed = X.copy()
+    changed[np.concatenate(result.data.split[1:])] *= 1000
+    again = jaxlogreg.sweep(changed, y, learning_rate=[1e-4, 0.1, 0.2, 300], seed=[0, 1], l2=1e-3, epochs=30)
+    np.testing.assert_array_equal(again.coef, result.coef)
+
+
+def test_statuses_gaps_and_the_critical_rate():
+    exact = jaxlogreg.fit(X, y, l2=0.01)
+    scaled, h = np.c_[np.ones(300), (X - X.mean(0)) / X.std(0)], expit(X @ exact.coef + exact.intercept)
+    critical = (
+        2 / np.linalg.eigvalsh(scaled.T * h * (1 - h) @ scaled / 300 + np.diag([0, 0.01, 0.01, 0.01]))[-1]
+    )
+    result = jaxlogreg.sweep(X, y, l2=0.01, learning_rate=critical * np.array([1e-8, 0.5, 1.25, 9]), **FULL)
+    gaps = result.gaps.to_pydict()
+    assert gaps["status"] == ["slow", "converged", "unstable", "diverged"]
+    assert np.isfinite(gaps["objective"]).all()
+    np.testing.assert_allclose(gaps["critical_rate"], critical, rtol=1e-7)
+    np.testing.assert_allclose(
+        gaps["gap"], np.array(gaps["objective"]) - exact.details["objective"], atol=1e-12
+    )
+    curve = result.arrays["objective"][1]
+    assert gaps["epochs_to_near"][:2] == [None, np.argmax(curve <= 1.01 * exact.details["objective"]) + 1]
+
+
+def test_the_edge_and_the_lack_of_an_optimum_are_said():
+    result = jaxlogreg.sweep(X, X[:, 0] > 0, learning_rate=[1e-4, 1e-3, 0.01, 0.1], **FULL)
+    assert "largest tried, at the edge" in repr(result)
+    assert "separation" in result.optimum.notes[0] and result.gaps["gap"].null_count == 4
+
+
+def test_no_usable_trial_gives_no_best():
+    result = jaxlogreg.sweep(X, y, learning_rate=[1e3, 1e4, 1e5, 1e6], **FULL)
+    with pytest.raises(jaxlogreg.ConvergenceError, match="No trial is usable"):
+        result.best.predict(X)

@@ -1,0 +1,108 @@
+"""Four virtual devices, and two real processes on loopback, against one device."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import dump_svmlight_file
+
+from tests.helpers import COMMAND, command, problem
+
+SWEEP = "sweep rows.parquet --target y --optimizer adam --learning-rate 0.01,0.1,1 --set train.dtype=float64"
+RUNS = {
+    "sweep": f"{SWEEP} --epochs 3",
+    "paths": "fit rows.parquet --target y --l1 0.1,0.01,0 --bootstrap 3 --set data.test=0.2",
+    "sparse": "fit rows.libsvm --firth",
+}
+
+
+@pytest.fixture(autouse=True)
+def rows(monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    X, y = problem(301)
+    X, y = X[np.argsort(y)], np.sort(y)  # so that the shares are unlike each other
+    pd.DataFrame(X, columns=list("abc")).assign(copy=X[:, 0] * 0, y=y).to_parquet("rows.parquet")
+    dump_svmlight_file(X * (np.abs(X) > 0.5), y, "rows.libsvm")
+
+
+def launch(arguments, env=None):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        flags = [
+            "--coordinator",
+            f"127.0.0.1:{free.getsockname()[1]}",
+            "--processes",
+            "2",
+            "--json",
+            "--out",
+            "shared",
+        ]
+    options = {
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.PIPE,
+        "text": True,
+        "env": os.environ | (env or {}),
+    }
+    return [
+        subprocess.Popen([*COMMAND, *arguments.split(), *flags, "--process-id", each], **options)
+        for each in "01"
+    ]
+
+
+def finish(processes):
+    try:
+        return [(*process.communicate(timeout=120), process.returncode) for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+
+
+def assert_like_one_device(summary, arguments, invoke):
+    alone = json.loads(invoke(*arguments.split(), "--json", "--out", "alone").out)
+    assert summary["coefficients"] == pytest.approx(alone["coefficients"], abs=1e-7)
+    assert summary["best"] == alone["best"] and summary.get("std_errors") == pytest.approx(
+        alone.get("std_errors")
+    )
+    np.testing.assert_allclose(
+        *(pd.read_csv(f"{name}/trials.csv").objective for name in ("shared", "alone")), atol=1e-7
+    )
+
+
+@pytest.mark.parametrize("name", ["sweep", "paths"])
+def test_four_devices(name, invoke):
+    done = command(*RUNS[name].split(), "--json", "--out", "shared", env={"JAX_NUM_CPU_DEVICES": "4"})
+    assert json.loads(done.stdout or "{}").get("device") == "cpu × 4", done.stderr
+    assert_like_one_device(json.loads(done.stdout), RUNS[name], invoke)
+
+
+@pytest.mark.parametrize("name", ["paths", "sparse"])
+def test_two_processes_share_the_rows(name, invoke):
+    (out, said, status), other = finish(
+        launch(RUNS[name], {"JAX_NUM_CPU_DEVICES": "2"} if name == "paths" else {})
+    )
+    assert (status, other[0], other[2]) == (0, "", 0), said + other[1]
+    assert_like_one_device(json.loads(out), RUNS[name], invoke)
+
+
+def test_two_processes_refuse_together():
+    pd.read_parquet("rows.parquet").eval("leak = y + a / 100").to_parquet("rows.parquet")
+    first, second = finish(launch("fit rows.parquet --target y"))
+    assert (first[2], second[2]) == (2, 2) and "separation" in first[1] and "separation" not in second[1]
+
+
+def test_a_dead_process_stops_the_other_and_the_sweep_resumes(invoke):
+    arguments = f"{SWEEP} --epochs 1500 --seed {','.join(map(str, range(13)))}"
+    processes = launch(arguments)
+    while not list(Path("shared").glob(".chunks/*.npz")) and processes[0].poll() is None:
+        time.sleep(0.005)
+    processes[1].kill()
+    (_, said, status), _ = finish(processes)
+    assert status == 1 and "Another process" in said and "--resume" in said
+    (out, said, status), _ = finish(launch(f"{arguments} --resume"))
+    assert status == 0, said
+    assert_like_one_device(json.loads(out), arguments, invoke)

@@ -1,0 +1,81 @@
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit, log_softmax
+from sklearn import metrics as reference
+
+from jaxlogreg import losses, metrics, model
+from tests.helpers import problem
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("label", [0, 1])
+def test_loss_and_two_derivatives_are_right_at_extreme_logits(dtype, label):
+    z = np.array([0, 17, -17, 100, -100, 1e4, -1e4])
+    sign = 1 - 2 * label
+
+    def loss(intercept):
+        return model.loss(
+            model.Params(jnp.zeros(1, dtype), intercept), jnp.ones((1, 1), dtype), jnp.array([label])
+        )
+
+    expected = np.logaddexp(0, sign * z), sign * expit(sign * z), expit(z) * expit(-z)
+    with jax.enable_x64(dtype == "float64"), jax.numpy_rank_promotion("raise"):
+        for function, values in zip((loss, jax.grad(loss), jax.hessian(loss)), expected, strict=True):
+            np.testing.assert_allclose(jax.vmap(function)(z.astype(dtype)), values, rtol=1e-5, atol=1e-37)
+
+
+@given(seed=st.integers(0, 1000))
+def test_softmax_objective_matches_numpy(seed):
+    X, y = problem(20, classes=3, seed=seed)
+    random = np.random.default_rng(seed)
+    coef, intercept, weights = random.normal(0, 5, (3, 3)), random.normal(size=3), random.random(20)
+    logs = log_softmax(X @ coef.T + intercept, 1)
+    expected = (
+        -np.average(logs[range(20), y], weights=weights) + 0.1 * np.abs(coef).sum() + 0.15 * np.sum(coef**2)
+    )
+    params = model.Params(coef, intercept)
+    np.testing.assert_allclose(model.loss(params, X, y, weights, 0.1, 0.3), expected, rtol=1e-5)
+    np.testing.assert_allclose(model.probabilities(params, X), np.exp(logs), atol=1e-5)
+    np.testing.assert_array_equal(model.predict(params, X), logs.argmax(1))
+
+
+def test_a_probability_at_the_threshold_is_class_one():
+    assert model.predict(model.zeros(2), np.ones((1, 2))) == 1
+    assert model.predict(model.zeros(2), np.ones((1, 2)), threshold=0.6) == 0
+
+
+def test_labels_that_would_only_broadcast_are_refused():
+    with pytest.raises(ValueError, match="do not match"):
+        losses.cross_entropy(jnp.zeros((4, 1)), jnp.zeros(4))
+
+
+def test_products_ask_for_true_float32():
+    assert "HIGHEST" in model.logits.lower(model.zeros(2), np.ones((3, 2))).as_text()
+
+
+@given(seed=st.integers(0, 1000))
+def test_scores_match_scikit_learn_with_ties_and_weights(seed):
+    random = np.random.default_rng(seed)
+    z, y, weights = random.integers(-3, 4, 40) / 2, np.arange(40) % 2, random.random(40)
+    found, keys = metrics.score(z[:, None], y, weights, 0.5), {"sample_weight": weights}
+    assert found["auc"] == pytest.approx(reference.roc_auc_score(y, z, **keys))
+    assert found["log_loss"] == pytest.approx(reference.log_loss(y, expit(z), **keys))
+    np.testing.assert_allclose(found["confusion"], reference.confusion_matrix(y, z >= 0, **keys))
+
+
+def test_the_library_changes_no_global_setting():
+    program = """
+import os, jax
+before = dict(jax.config.values), dict(os.environ)
+import jaxlogreg
+jaxlogreg.sweep("two_clusters", epochs=1, dtype="float64").gaps
+assert before == (dict(jax.config.values), dict(os.environ))
+"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+from sklearn import linear_model
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+from jaxlogreg.sklearn import LogisticRegression
+from tests.helpers import problem
+
+
+def test_check_estimator():
+    results = check_estimator(LogisticRegression(), on_fail=None, on_skip=None)
+    assert not {
+        result["check_name"]: result["exception"] for result in results if result["status"] == "failed"
+    }
+
+
+@pytest.mark.parametrize(
+    ("classes", "keys"),
+    [
+        (2, {"C": 0.1}),
+        (3, {"C": 3, "class_weight": "balanced"}),
+        (3, {"C": np.inf}),
+        (2, {"C": 0.1, "l1_ratio": 1.0}),
+        (3, {"C": 0.2, "l1_ratio": 0.5, "class_weight": {0: 2}}),
+        (2, {"fit_intercept": False, "class_weight": "balanced"}),
+    ],
+)
+def test_coefficients_match_at_the_same_C(classes, keys):
+    (X, y), weights = problem(classes=classes), np.arange(200) % 3 + 1
+    theirs = linear_model.LogisticRegression(solver="saga", tol=1e-11, max_iter=10**5, random_state=0, **keys)
+    ours, theirs = LogisticRegression(**keys).fit(X, y, weights), theirs.fit(X, y, weights)
+    np.testing.assert_allclose(
+        np.c_[ours.coef_, ours.intercept_], np.c_[theirs.coef_, theirs.intercept_], atol=1e-6
+    )
+
+
+def test_in_a_pipeline_and_a_grid_search():
+    def search(estimator):
+        grid = {"logisticregression__C": [1e-3, 1]}
+        return GridSearchCV(make_pipeline(StandardScaler(), estimator), grid, scoring="neg_log_loss").fit(
+            *problem()
+        )
+
+    assert search(LogisticRegression()).best_score_ == pytest.approx(
+        search(linear_model.LogisticRegression(tol=1e-10)).best_score_
+    )
