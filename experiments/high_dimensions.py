@@ -24,10 +24,7 @@ def experiment(rows: int = 4000, repeats: int = 10) -> Findings:
     axes.plot(1.5 * truth, "--", color="black", label="1.5 × truth")
     axes.set(xlabel="feature", ylabel="coefficient")
     axes.legend(frameon=False, ncols=3)
-    return {
-        "inflation": np.mean(inflations),
-        "its standard error": np.std(inflations, ddof=1) / repeats**0.5,
-    }, figure
+    return {"inflation": np.mean(inflations), "its standard error": np.std(inflations, ddof=1) / repeats**0.5}, figure
 
 
 if __name__ == "__main__":

@@ -21,9 +21,7 @@ def experiment(epochs: int = 200_000) -> Findings:
     X = np.random.default_rng(0).standard_normal((60, 2)) * [2, 1]
     X = X[np.abs(X.sum(1) - 0.5) > 0.6]
     y = X.sum(1) > 0.5
-    widest = hard_margin(
-        np.c_[X, np.ones(len(X))] * (2 * y[:, None] - 1)
-    )  # descent treats the intercept as a weight
+    widest = hard_margin(np.c_[X, np.ones(len(X))] * (2 * y[:, None] - 1))  # descent treats the intercept as a weight
     keys = {"batch_size": "full", "validation": 0, "test": 0, "scale": "none", "dtype": "float64"}
     weights = np.dstack(
         jaxlogreg.sweep(X, y, learning_rate=RATES, epochs=epochs, keep_trajectory=True, **keys).trajectory
@@ -32,20 +30,14 @@ def experiment(epochs: int = 200_000) -> Findings:
     angles = np.degrees(np.arccos(np.clip(weights @ widest / norms / np.linalg.norm(widest), -1, 1)))
 
     figure, (left, right) = panels(2)
-    measured, steps = (
-        {"1 / margin": np.linalg.norm(widest)},
-        np.unique(np.geomspace(1, epochs, 300).astype(int)),
-    )
+    measured, steps = ({"1 / margin": np.linalg.norm(widest)}, np.unique(np.geomspace(1, epochs, 300).astype(int)))
     for rate, colour, dashes, norm, angle in zip(
         RATES, (BLUE, ORANGE, GREEN), ("-", "--", "-."), norms, angles, strict=True
     ):
-        measured[f"rate {rate:g}: growth of the norm per unit of ln t"] = (
-            norm[-1] - norm[epochs // 2 - 1]
-        ) / np.log(2)
-        (
-            measured[f"rate {rate:g}: degrees off at step 10"],
-            measured[f"rate {rate:g}: degrees off at the end"],
-        ) = angle[[9, -1]]
+        measured[f"rate {rate:g}: growth of the norm per unit of ln t"] = (norm[-1] - norm[epochs // 2 - 1]) / np.log(2)
+        (measured[f"rate {rate:g}: degrees off at step 10"], measured[f"rate {rate:g}: degrees off at the end"]) = (
+            angle[[9, -1]]
+        )
         left.semilogx(steps, norm[steps - 1], dashes, color=colour, label=f"rate {rate:g}")
         right.semilogx(steps, angle[steps - 1], dashes, color=colour)
     left.set(xlabel="step", ylabel="norm of the weights")

@@ -14,11 +14,7 @@ def experiment(rates: int = 41, epochs: int = 3000) -> Findings:
     from_zeros = jaxlogreg.sweep("two_clusters", **keys, learning_rate=grid, epochs=100)
     exact = jaxlogreg.fit("two_clusters")
     wrong = jaxlogreg.sweep(
-        "two_clusters",
-        **keys,
-        learning_rate=1.0,
-        epochs=epochs,
-        start=(-5 * exact.coef, -5 * exact.intercept),
+        "two_clusters", **keys, learning_rate=1.0, epochs=epochs, start=(-5 * exact.coef, -5 * exact.intercept)
     )
 
     figure, (left, right) = panels(2)

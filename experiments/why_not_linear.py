@@ -26,9 +26,7 @@ def experiment(points: int = 200) -> Findings:
         axes.plot(along, model.predict_proba(along[:, None])[:, 1], color=BLUE, label="logistic")
         axes.axvline(measured[f"least-squares threshold {name}"], color=ORANGE, linestyle=":")
         axes.axvline(measured[f"logistic threshold {name}"], color=BLUE, linestyle=":")
-        axes.set(
-            title=f"{name} the outlier at {size[-1]:g} cm", xlabel="size (cm)", xlim=(0, 9), ylim=(-0.3, 1.3)
-        )
+        axes.set(title=f"{name} the outlier at {size[-1]:g} cm", xlabel="size (cm)", xlim=(0, 9), ylim=(-0.3, 1.3))
     both[0].set_ylabel("malignant")
     both[0].legend(frameon=False, loc="center right")
     return measured, figure

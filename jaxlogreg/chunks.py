@@ -38,9 +38,7 @@ class Chunk:
     work: Callable[[Tick], Arrays]  # may report fractions of its own work as it goes
 
 
-def run_chunks(
-    chunks: Sequence[Chunk], monitor: Monitor, threads: int = 1, collective: bool = False
-) -> list[Arrays]:
+def run_chunks(chunks: Sequence[Chunk], monitor: Monitor, threads: int = 1, collective: bool = False) -> list[Arrays]:
     """The result of every chunk. Processes split the chunks, unless each is `collective` work for them all."""
     abandoned = threading.Event()
     alone = jax.process_count() == 1

@@ -107,20 +107,14 @@ class Classifier(Displayed):
         if len(rows) == 1:
             return rows[0]
         return dict(
-            list(zip(map(str, self.schema.classes), rows, strict=True))[
-                self.details.get("has_baseline", False) :
-            ]
+            list(zip(map(str, self.schema.classes), rows, strict=True))[self.details.get("has_baseline", False) :]
         )
 
     def table(self, **columns: Any) -> pa.Table:
         """A row for each entry of `by_term`, from columns shaped like `values`."""
         names, dropped, (outputs, terms) = self.schema.terms, set(self.dropped_terms), self.values.shape
-        labels = (
-            {"class": np.repeat([str(label) for label in self.schema.classes], terms)} if outputs > 1 else {}
-        )
-        table = pa.table(
-            {**labels, "term": names * outputs, **{name: np.ravel(columns[name]) for name in columns}}
-        )
+        labels = {"class": np.repeat([str(label) for label in self.schema.classes], terms)} if outputs > 1 else {}
+        table = pa.table({**labels, "term": names * outputs, **{name: np.ravel(columns[name]) for name in columns}})
         shown = np.tile([term not in dropped for term in names], (outputs, 1))
         shown[0] &= not self.details.get("has_baseline", False)
         return table.filter(shown.ravel())
@@ -188,21 +182,12 @@ def load(path: str | os.PathLike[str]) -> Classifier:
         if not newer:
             stored = _Stored.model_validate(content)
             values, classes = np.array(stored.values), len(stored.data.classes)
-            if stored.terms != stored.data.terms or values.shape != (
-                classes if classes > 2 else 1,
-                len(stored.terms),
-            ):
+            if stored.terms != stored.data.terms or values.shape != (classes if classes > 2 else 1, len(stored.terms)):
                 raise ValueError("its coefficients do not match its columns")
             return Classifier(stored.data, values, stored.threshold, stored.details)
     except OSError as error:
-        raise InputError(
-            f"Cannot read the model {path}: {error.strerror}. Give the path of a model.json."
-        ) from None
+        raise InputError(f"Cannot read the model {path}: {error.strerror}. Give the path of a model.json.") from None
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         cause = "{loc}: {msg}".format(**error.errors()[0]) if isinstance(error, ValidationError) else error
-        raise InputError(
-            f"{path} is damaged, or is not a model ({cause!s:.120}). Restore it, or fit again."
-        ) from None
-    raise InputError(
-        f"{path} has format version {content['version']}, newer than {VERSION}. Upgrade jaxlogreg."
-    )
+        raise InputError(f"{path} is damaged, or is not a model ({cause!s:.120}). Restore it, or fit again.") from None
+    raise InputError(f"{path} has format version {content['version']}, newer than {VERSION}. Upgrade jaxlogreg.")

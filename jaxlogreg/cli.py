@@ -37,19 +37,13 @@ def option(help: str, *names: str, metavar: str = "VALUE") -> Any:
 Target = Annotated[str | None, option("The column to predict.", metavar="COL")]
 Encoding = Annotated[str | None, option("The text encoding, if it is not UTF-8.", metavar="NAME")]
 Decimal = Annotated[str | None, option("The decimal mark, if the file leaves it unclear.", metavar=".|,")]
-Device = Annotated[
-    str | None, option("Insist on a device. By default, a GPU if JAX has one.", metavar="cpu|gpu")
-]
-Assignments = Annotated[
-    list[str] | None, option("Any setting. Repeatable.", "--set", metavar="SECTION.KEY=VALUE")
-]
+Device = Annotated[str | None, option("Insist on a device. By default, a GPU if JAX has one.", metavar="cpu|gpu")]
+Assignments = Annotated[list[str] | None, option("Any setting. Repeatable.", "--set", metavar="SECTION.KEY=VALUE")]
 
 
 def experiment(
     context: typer.Context,
-    file: Annotated[
-        str, typer.Argument(metavar="INPUT", help="For run, a config. Else a data file or built-in set.")
-    ],
+    file: Annotated[str, typer.Argument(metavar="INPUT", help="For run, a config. Else a data file or built-in set.")],
     target: Target = None,
     features: Annotated[str | None, option("The columns to use.", metavar="A,B")] = None,
     exclude: Annotated[str | None, option("Columns to leave out.", metavar="A,B")] = None,
@@ -59,9 +53,7 @@ def experiment(
     decimal: Decimal = None,
     l1: Annotated[str | None, option("Lasso strength; several between commas; or, for fit, auto.")] = None,
     l2: Annotated[str | None, option("Ridge strength; several between commas; or, for fit, auto.")] = None,
-    firth: Annotated[
-        bool, typer.Option("--firth", help="Firth's correction, finite under separation.")
-    ] = False,
+    firth: Annotated[bool, typer.Option("--firth", help="Firth's correction, finite under separation.")] = False,
     bootstrap: Annotated[str | None, option("The number of bootstrap replicates.", metavar="N")] = None,
     learning_rate: Annotated[str | None, option("One rate, or several between commas.")] = None,
     optimizer: Annotated[str | None, option("One optimizer, or several between commas.")] = None,
@@ -69,18 +61,14 @@ def experiment(
     batch_size: Annotated[str | None, option("Rows in a minibatch, or full.", metavar="N")] = None,
     seed: Annotated[str | None, option("For shuffling, random starts and resampling.", metavar="N")] = None,
     assignments: Assignments = None,
-    out: Annotated[
-        Path | None, option("The run's folder. By default, one under runs/.", metavar="DIR")
-    ] = None,
+    out: Annotated[Path | None, option("The run's folder. By default, one under runs/.", metavar="DIR")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue an interrupted run.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print summary.json and nothing else.")] = False,
     device: Device = None,
     coordinator: Annotated[str | None, option("The address of process 0.", metavar="HOST:PORT")] = None,
     processes: Annotated[int | None, option("The number of processes.", metavar="N")] = None,
     process_id: Annotated[int | None, option("This process's number, from 0.", metavar="I")] = None,
-    distributed: Annotated[
-        bool, typer.Option("--distributed", help="Read a SLURM or Open MPI launch.")
-    ] = False,
+    distributed: Annotated[bool, typer.Option("--distributed", help="Read a SLURM or Open MPI launch.")] = False,
 ) -> None:
     command, given = context.info_name, _given_settings(context)
     if command == "run":
@@ -109,9 +97,7 @@ def experiment(
 
 app.command("run", help="Run a config: gradient descent if it has [train], else an exact fit.")(experiment)
 app.command("sweep", help="Compare learning rates, optimizers and seeds on a data set.")(experiment)
-app.command("fit", help="Fit exactly and print the coefficients. Several strengths are cross-validated.")(
-    experiment
-)
+app.command("fit", help="Fit exactly and print the coefficients. Several strengths are cross-validated.")(experiment)
 
 
 @app.command()
@@ -153,9 +139,7 @@ def verify(
 
 
 @app.command()
-def playground(
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")] = 8765,
-) -> None:
+def playground(port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")] = 8765) -> None:
     """Serve the interactive page on 127.0.0.1."""
     try:
         from jaxlogreg.playground.server import serve
@@ -190,14 +174,12 @@ def _start_jax(
     if distributed or launch != (None, None, None):
         cluster.join(*launch)
     if device == "gpu" and jax.default_backend() != "gpu":
-        raise InputError(
-            "--device gpu: JAX finds no GPU. Install the cuda extra and a driver, or use --device cpu."
-        )
+        raise InputError("--device gpu: JAX finds no GPU. Install the cuda extra and a driver, or use --device cpu.")
 
 
 def _keep_compilations() -> None:
     """A second run then skips most compiling. The cache holds machine code, so it must be the user's alone."""
-    if jax.config.jax_compilation_cache_dir is not None:
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     with suppress(OSError, RuntimeError):  # with no home to write to, every run compiles
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxlogreg"
@@ -225,10 +207,7 @@ def main() -> None:
                 terminal.say(message)
             sys.exit(status)
     except OSError as error:
-        message, status = (
-            f"Error: {error}. Put that right, then run again: --resume keeps any finished chunks.",
-            2,
-        )
+        message, status = (f"Error: {error}. Put that right, then run again: --resume keeps any finished chunks.", 2)
     except MemoryError:
         message, status = "Error: out of memory. Use fewer columns or trials, or give the data as Parquet.", 2
     terminal.say(message)

@@ -19,9 +19,7 @@ def join(coordinator: str | None, processes: int | None, process_id: int | None)
     """Join a run. With no coordinator, JAX reads the launch from SLURM or Open MPI."""
     if (coordinator, processes, process_id) != (None, None, None):
         if coordinator is None or processes is None or process_id is None or not 0 <= process_id < processes:
-            raise InputError(
-                "Give --coordinator HOST:PORT, --processes N and --process-id from 0 to N − 1 together."
-            )
+            raise InputError("Give --coordinator HOST:PORT, --processes N and --process-id from 0 to N − 1 together.")
         if not re.fullmatch(r".+:\d{1,5}", coordinator):
             raise InputError(f"--coordinator must be HOST:PORT, not {coordinator!r}.")
     try:

@@ -1,6 +1,6 @@
 """The data matrix as the engines read it: block by block, centred on the way, never copied whole."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -45,9 +45,7 @@ class Design:
         drawn = random_rows(rows, CENTRE_ROWS if self.is_sparse or self.width < 1000 else 21)
         sample = self.take(drawn)
         # Centring a sparse column that has zeros would fill it in, and such a column does not need it.
-        full = (
-            np.bincount(sample.indices, minlength=self.width) == len(drawn) if self.is_sparse else slice(None)
-        )
+        full = np.bincount(sample.indices, minlength=self.width) == len(drawn) if self.is_sparse else slice(None)
         centre = np.zeros(self.width)
         centre[full] = np.sort(dense(sample[:, full]), axis=0)[len(drawn) // 2]
         return replace(self, centre=centre)
@@ -116,7 +114,7 @@ class Design:
         The order is fixed, so every process gets the same bits and takes the same decisions.
         """
 
-        def merge(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
+        def merge(first: Iterable[Any], second: Iterable[Any]) -> tuple[Any, ...]:
             return tuple(map(combine, first, second))
 
         def run(spans: list[slice]) -> tuple[np.ndarray, ...]:
@@ -125,9 +123,7 @@ class Design:
 
         spans = self.spans(size)
         threads = min(threads or cores(), len(spans))
-        shares = [
-            spans[len(spans) * at // threads : len(spans) * (at + 1) // threads] for at in range(threads)
-        ]
+        shares = [spans[len(spans) * at // threads : len(spans) * (at + 1) // threads] for at in range(threads)]
         totals = reduce(merge, in_threads(run, shares, threads))
         return tuple(reduce(combine, cluster.gather(total)) for total in totals) if self.is_shared else totals
 

@@ -34,7 +34,7 @@ class Placement:
     @classmethod
     def current(cls) -> "Placement":
         """JAX's local devices (GPUs if it has any), or the one chosen by `jax.default_device`."""
-        chosen = jax.config.jax_default_device
+        chosen = jax.default_device.value
         if chosen is None or isinstance(chosen, str):
             return cls(tuple(jax.local_devices(backend=chosen)))
         return cls((chosen,))

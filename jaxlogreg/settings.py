@@ -44,9 +44,7 @@ class Data(Section):
     categorical: list[str] = _key([], "a list of column names")
     weights: str | None = _key(None, "a column name")
     missing: Literal["impute", "drop"] = _key("impute", "'impute' or 'drop'")
-    scale: Literal["standard", "none"] | Positive = _key(
-        "standard", "'standard', 'none' or a positive factor"
-    )
+    scale: Literal["standard", "none"] | Positive = _key("standard", "'standard', 'none' or a positive factor")
     encoding: str = _key("utf-8", "the name of a text encoding")
     decimal: Literal[".", ","] | None = _key(None, "'.' or ','")
     validation: float = _key(0.2, "a fraction, at least 0 and under 1", ge=0, lt=1)
@@ -80,9 +78,7 @@ class Train(Section):
     learning_rate: float = _key(0.1, "a positive number", gt=0)
     momentum: float = _key(0.9, "at least 0 and under 1", ge=0, lt=1)
     weight_decay: float = _key(0.0, "a number, 0 or more", ge=0)
-    schedule: Literal["constant", "cosine", "inverse_sqrt"] = _key(
-        "constant", "'constant', 'cosine' or 'inverse_sqrt'"
-    )
+    schedule: Literal["constant", "cosine", "inverse_sqrt"] = _key("constant", "'constant', 'cosine' or 'inverse_sqrt'")
     warmup: float = _key(0.0, "a number of epochs, 0 or more", ge=0)
     batch_size: Count | Literal["full"] = _key(32, "a whole number, 1 or more, or 'full'")
     epochs: int = _key(50, f"a whole number from 1 to {MAX_EPOCHS:,}", ge=1, le=MAX_EPOCHS)
@@ -199,9 +195,7 @@ class Settings:
 
     def _refuse_exact_conflicts(self) -> None:
         if other := [key for key in self.axes if key not in ("l1", "l2")]:
-            raise InputError(
-                f"An exact fit sweeps only l1 and l2. Give {other[0]} one value, or use `sweep`."
-            )
+            raise InputError(f"An exact fit sweeps only l1 and l2. Give {other[0]} one value, or use `sweep`.")
         if self.model.loss != "cross_entropy":
             raise InputError("An exact fit minimises cross-entropy. For another loss, use `sweep`.")
         if self.model.firth and any(self.values("l1") + self.values("l2")):

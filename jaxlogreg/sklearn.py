@@ -60,9 +60,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         weights = weights * compute_sample_weight(None if balanced else self.class_weight, y)
         ratios = {"l1": 1.0, "l2": 0.0, "elasticnet": self.l1_ratio or 0.0, None: 0.0}
         if self.penalty not in ratios or not self.C > 0 or not 0 <= ratios[self.penalty] <= 1:
-            raise InputError(
-                "penalty must be 'l1', 'l2', 'elasticnet' or None; C positive; l1_ratio from 0 to 1."
-            )
+            raise InputError("penalty must be 'l1', 'l2', 'elasticnet' or None; C positive; l1_ratio from 0 to 1.")
         ratio, strength = ratios[self.penalty], 1 / (self.C * (weights.sum() or 1)) if self.penalty else 0.0
 
         if not self.fit_intercept:
@@ -110,9 +108,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
 
     def _logits(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return np.asarray(
-            validate_data(self, X, accept_sparse="csr", reset=False) @ self.coef_.T + self.intercept_
-        )
+        return np.asarray(validate_data(self, X, accept_sparse="csr", reset=False) @ self.coef_.T + self.intercept_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

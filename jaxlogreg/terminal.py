@@ -41,12 +41,7 @@ def progress() -> Iterator[Callable[[float], None]]:
         with lock:
             done = fraction + (done if done < 1 - 1e-9 or not fraction else 0)  # a second stage starts again
             if live:
-                print(
-                    f"\rTraining {'━' * round(30 * done):<30} {done:4.0%}",
-                    end="",
-                    file=sys.stderr,
-                    flush=True,
-                )
+                print(f"\rTraining {'━' * round(30 * done):<30} {done:4.0%}", end="", file=sys.stderr, flush=True)
             elif fraction and (time.monotonic() - last > QUIET_SECONDS or done > 1 - 1e-9):
                 last = time.monotonic()
                 say(f"Training {done:.0%}")
@@ -63,9 +58,7 @@ def show_run(run: Run) -> None:
     if study.sweep:
         parts.append(text_table(study.sweep.summary(), most=10))
     if validation := study.cross_validation:
-        parts.append(
-            text_table(validation.summary().take(sorted({validation.simplest_index, validation.best_index})))
-        )
+        parts.append(text_table(validation.summary().take(sorted({validation.simplest_index, validation.best_index}))))
     if study.best and not study.sweep:
         parts.append(text_table(study.best.summary()))
     if study.bootstrap:
@@ -80,11 +73,8 @@ def show_predictions(outcome: Outcome, classes: list[Any]) -> None:
         say(note)
     say(f"Predicted {outcome.rows:,} row{'s' * (outcome.rows != 1)}.")
     if outcome.scores:
-        say(
-            f"On the {outcome.scores['rows']:,} with a label: {describe_scores(outcome.scores)}. Confusion matrix:"
-        )
+        say(f"On the {outcome.scores['rows']:,} with a label: {describe_scores(outcome.scores)}. Confusion matrix:")
         counts = {
-            f"predicted {label}": column
-            for label, *column in zip(classes, *outcome.scores["confusion"], strict=True)
+            f"predicted {label}": column for label, *column in zip(classes, *outcome.scores["confusion"], strict=True)
         }
         say(text_table(pa.table({"true": [str(label) for label in classes], **counts})))

@@ -38,9 +38,7 @@ def refuse_large_result(values: int, of: str) -> None:
 
 def random_rows(rows: np.ndarray, most: int, seed: int = 0) -> np.ndarray:
     """At most `most` of the rows, in order. They are drawn at random, since files come sorted."""
-    return (
-        rows if len(rows) <= most else np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
-    )
+    return rows if len(rows) <= most else np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
 
 
 def _shuffled_classes(y: np.ndarray, seed: int) -> list[np.ndarray]:

@@ -39,31 +39,17 @@ def passengers(rows=160, seed=0):
     for number in range(rows):
         sex, age = random.choice(["female", "male"]), random.integers(2, 140) / 2
         survived = random.random() < expit(1.5 - 2 * (sex == "male") - age / 50)
-        cells = [
-            sex,
-            "" if number % 9 == 4 else age,
-            round(random.uniform(5, 3000), 2),
-            random.choice(list("CQS")),
-        ]
-        lines.append(
-            [str(100 + number), f"Passenger, No. {number}", *map(str, cells), "yes" if survived else "no"]
-        )
+        cells = [sex, "" if number % 9 == 4 else age, round(random.uniform(5, 3000), 2), random.choice(list("CQS"))]
+        lines.append([str(100 + number), f"Passenger, No. {number}", *map(str, cells), "yes" if survived else "no"])
     return lines
 
 
 def as_text(lines, separator=",", end="\n"):
-    return "".join(
-        separator.join(f'"{cell}"' if separator in cell else cell for cell in line) + end for line in lines
-    )
+    return "".join(separator.join(f'"{cell}"' if separator in cell else cell for cell in line) + end for line in lines)
 
 
 def command(*arguments, env=None, **options):
     environment = os.environ | (env or {})
     return subprocess.run(
-        [*COMMAND, *map(str, arguments)],
-        capture_output=True,
-        text=True,
-        timeout=180,
-        env=environment,
-        **options,
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=180, env=environment, **options
     )

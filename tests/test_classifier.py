@@ -24,12 +24,7 @@ def test_a_saved_model_gives_identical_probabilities_and_the_users_labels(labels
 
 def test_a_version_1_file_opens():
     model = jaxlogreg.load(VERSION_1)
-    rows = {
-        "sex": ["Male", None],
-        "age": [None, 40.0],
-        "member": [True, False],
-        "joined": ["1970-01-03", None],
-    }
+    rows = {"sex": ["Male", None], "age": [None, 40.0], "member": [True, False], "joined": ["1970-01-03", None]}
     logits = [1 - 2 - 0.05 * 30 + 0.25 + 0.5 + 0.002, 1 - 0.05 * 40 + 0.1]
     np.testing.assert_allclose(model.predict_proba(rows)[:, 1], expit(logits))
     assert model.predict(rows).tolist() == ["no", "yes"]

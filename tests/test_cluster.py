@@ -33,25 +33,9 @@ def rows(monkeypatch):
 
 def launch(arguments, env=None):
     with socket.create_server(("127.0.0.1", 0)) as free:
-        flags = [
-            "--coordinator",
-            f"127.0.0.1:{free.getsockname()[1]}",
-            "--processes",
-            "2",
-            "--json",
-            "--out",
-            "shared",
-        ]
-    options = {
-        "stdout": subprocess.PIPE,
-        "stderr": subprocess.PIPE,
-        "text": True,
-        "env": os.environ | (env or {}),
-    }
-    return [
-        subprocess.Popen([*COMMAND, *arguments.split(), *flags, "--process-id", each], **options)
-        for each in "01"
-    ]
+        flags = ["--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--processes", "2", "--json", "--out", "shared"]
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "env": os.environ | (env or {})}
+    return [subprocess.Popen([*COMMAND, *arguments.split(), *flags, "--process-id", each], **options) for each in "01"]
 
 
 def finish(processes):
@@ -65,9 +49,7 @@ def finish(processes):
 def assert_like_one_device(summary, arguments, invoke):
     alone = json.loads(invoke(*arguments.split(), "--json", "--out", "alone").out)
     assert summary["coefficients"] == pytest.approx(alone["coefficients"], abs=1e-7)
-    assert summary["best"] == alone["best"] and summary.get("std_errors") == pytest.approx(
-        alone.get("std_errors")
-    )
+    assert summary["best"] == alone["best"] and summary.get("std_errors") == pytest.approx(alone.get("std_errors"))
     np.testing.assert_allclose(
         *(pd.read_csv(f"{name}/trials.csv").objective for name in ("shared", "alone")), atol=1e-7
     )
@@ -82,9 +64,7 @@ def test_four_devices(name, invoke):
 
 @pytest.mark.parametrize("name", ["paths", "sparse"])
 def test_two_processes_share_the_rows(name, invoke):
-    (out, said, status), other = finish(
-        launch(RUNS[name], {"JAX_NUM_CPU_DEVICES": "2"} if name == "paths" else {})
-    )
+    (out, said, status), other = finish(launch(RUNS[name], {"JAX_NUM_CPU_DEVICES": "2"} if name == "paths" else {}))
     assert (status, other[0], other[2]) == (0, "", 0), said + other[1]
     assert_like_one_device(json.loads(out), RUNS[name], invoke)
 

@@ -20,21 +20,15 @@ def test_squared_error_is_stuck_at_a_wrong_start():
 
 def test_cycles_begin_at_the_critical_rate():
     found, _ = critical_step.experiment(rates=200, epochs=800)
-    assert (
-        found["near: first cycle, over 2/λmax"] == pytest.approx(1, rel=0.02) and found["near: period"] == 2
-    )
+    assert found["near: first cycle, over 2/λmax"] == pytest.approx(1, rel=0.02) and found["near: period"] == 2
     assert found["far: first cycle, over 2/λmax"] < 0.9
 
 
 def test_separable_weights_grow_like_log_t_toward_the_widest_margin():
     found, _ = separable.experiment(epochs=10_000)
     for rate in (1, 5):
-        assert found[f"rate {rate}: growth of the norm per unit of ln t"] == pytest.approx(
-            found["1 / margin"], rel=0.2
-        )
-        assert (
-            found[f"rate {rate}: degrees off at the end"] < 2 < found[f"rate {rate}: degrees off at step 10"]
-        )
+        assert found[f"rate {rate}: growth of the norm per unit of ln t"] == pytest.approx(found["1 / margin"], rel=0.2)
+        assert found[f"rate {rate}: degrees off at the end"] < 2 < found[f"rate {rate}: degrees off at step 10"]
 
 
 def test_the_estimate_is_inflated():

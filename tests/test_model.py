@@ -21,9 +21,7 @@ def test_loss_and_two_derivatives_are_right_at_extreme_logits(dtype, label):
     sign = 1 - 2 * label
 
     def loss(intercept):
-        return model.loss(
-            model.Params(jnp.zeros(1, dtype), intercept), jnp.ones((1, 1), dtype), jnp.array([label])
-        )
+        return model.loss(model.Params(jnp.zeros(1, dtype), intercept), jnp.ones((1, 1), dtype), jnp.array([label]))
 
     expected = np.logaddexp(0, sign * z), sign * expit(sign * z), expit(z) * expit(-z)
     with jax.enable_x64(dtype == "float64"), jax.numpy_rank_promotion("raise"):
@@ -37,9 +35,7 @@ def test_softmax_objective_matches_numpy(seed):
     random = np.random.default_rng(seed)
     coef, intercept, weights = random.normal(0, 5, (3, 3)), random.normal(size=3), random.random(20)
     logs = log_softmax(X @ coef.T + intercept, 1)
-    expected = (
-        -np.average(logs[range(20), y], weights=weights) + 0.1 * np.abs(coef).sum() + 0.15 * np.sum(coef**2)
-    )
+    expected = -np.average(logs[range(20), y], weights=weights) + 0.1 * np.abs(coef).sum() + 0.15 * np.sum(coef**2)
     params = model.Params(coef, intercept)
     np.testing.assert_allclose(model.loss(params, X, y, weights, 0.1, 0.3), expected, rtol=1e-5)
     np.testing.assert_allclose(model.probabilities(params, X), np.exp(logs), atol=1e-5)

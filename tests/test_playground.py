@@ -39,10 +39,7 @@ def test_an_exported_config_repeats_the_training(client, generated):
 def test_guards(client):
     assert client.get("/").status_code == 200
     assert client.get("/", headers={"Host": "other.example"}).status_code == 403
-    assert (
-        client.post("/api/generate", json=GENERATION, headers={"Origin": "http://127.0.0.1:1"}).status_code
-        == 403
-    )
+    assert client.post("/api/generate", json=GENERATION, headers={"Origin": "http://127.0.0.1:1"}).status_code == 403
     assert client.post("/api/table", content=bytes(MAX_BYTES + 1)).status_code == 413
     assert client.get("/%2e%2e/server.py").status_code == 404
 

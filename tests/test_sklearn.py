@@ -12,9 +12,7 @@ from tests.helpers import problem
 
 def test_check_estimator():
     results = check_estimator(LogisticRegression(), on_fail=None, on_skip=None)
-    assert not {
-        result["check_name"]: result["exception"] for result in results if result["status"] == "failed"
-    }
+    assert not {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"}
 
 
 @pytest.mark.parametrize(
@@ -32,17 +30,13 @@ def test_coefficients_match_at_the_same_C(classes, keys):
     (X, y), weights = problem(classes=classes), np.arange(200) % 3 + 1
     theirs = linear_model.LogisticRegression(solver="saga", tol=1e-11, max_iter=10**5, random_state=0, **keys)
     ours, theirs = LogisticRegression(**keys).fit(X, y, weights), theirs.fit(X, y, weights)
-    np.testing.assert_allclose(
-        np.c_[ours.coef_, ours.intercept_], np.c_[theirs.coef_, theirs.intercept_], atol=1e-6
-    )
+    np.testing.assert_allclose(np.c_[ours.coef_, ours.intercept_], np.c_[theirs.coef_, theirs.intercept_], atol=1e-6)
 
 
 def test_in_a_pipeline_and_a_grid_search():
     def search(estimator):
         grid = {"logisticregression__C": [1e-3, 1]}
-        return GridSearchCV(make_pipeline(StandardScaler(), estimator), grid, scoring="neg_log_loss").fit(
-            *problem()
-        )
+        return GridSearchCV(make_pipeline(StandardScaler(), estimator), grid, scoring="neg_log_loss").fit(*problem())
 
     assert search(LogisticRegression()).best_score_ == pytest.approx(
         search(linear_model.LogisticRegression(tol=1e-10)).best_score_

@@ -20,8 +20,7 @@ def main(names: list[str]) -> None:
         sys.exit(f"Choose from: {', '.join(known)}.")
     report = jaxlogreg.check_gradients()
     versions = (
-        f"{name} {metadata.version(name)}"
-        for name in ("jax", "optax", "numpy", "scikit-learn", "glum", "statsmodels")
+        f"{name} {metadata.version(name)}" for name in ("jax", "optax", "numpy", "scikit-learn", "glum", "statsmodels")
     )
     print(f"{report.answer} {os.cpu_count()} cores; {', '.join(versions)}.")
     if not report.passed:

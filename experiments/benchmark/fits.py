@@ -59,9 +59,7 @@ def compare(
             seconds, reached = sum(run[0] for run in runs), max(run[1] for run in runs)
         loose, loosely_reached = attempt(name, first, None, repeat=True)
         label = name if whole else f"{name} (1 of {count:,}, × {count:,})"
-        timing.row(
-            label, seconds, seconds / warm, f"{reached:.0e}", f"{count * loose:.3g} s, {loosely_reached:.0e}"
-        )
+        timing.row(label, seconds, seconds / warm, f"{reached:.0e}", f"{count * loose:.3g} s, {loosely_reached:.0e}")
 
 
 def _scikit_learn(*solvers: str) -> Peers:
@@ -82,12 +80,7 @@ def _single(title: str, data: Data, others: Peers, l2: float) -> None:
         return workloads.residual(*data, model.coef, model.intercept, l2=l2)
 
     compare(
-        title,
-        lambda: jaxlogreg.fit(*data, l2=l2, scale="none", tol=TOL),
-        accuracy,
-        lambda: iter([data]),
-        others,
-        l2=l2,
+        title, lambda: jaxlogreg.fit(*data, l2=l2, scale="none", tol=TOL), accuracy, lambda: iter([data]), others, l2=l2
     )
 
 
@@ -99,8 +92,7 @@ def _cross_validated(title: str, data: Data, others: Peers, **penalty: Any) -> N
 
     def accuracy(cv: Any) -> float:
         return max(
-            workloads.residual(*part, cv.coef[:, at], cv.intercept[:, at], **penalty)
-            for at, part in enumerate(parts())
+            workloads.residual(*part, cv.coef[:, at], cv.intercept[:, at], **penalty) for at, part in enumerate(parts())
         )
 
     compare(
@@ -115,9 +107,7 @@ def _cross_validated(title: str, data: Data, others: Peers, **penalty: Any) -> N
 
 def tall() -> None:
     for title, data in _orders("tall", workloads.correlated(1_000_000, 100)):
-        _single(
-            title, data, _scikit_learn("newton-cholesky", "newton-cg", "lbfgs") | {"glum": peers.glum}, 1e-4
-        )
+        _single(title, data, _scikit_learn("newton-cholesky", "newton-cg", "lbfgs") | {"glum": peers.glum}, 1e-4)
 
 
 def ridge_path() -> None:
@@ -128,9 +118,7 @@ def ridge_path() -> None:
 
 def lasso_path() -> None:
     for title, data in _orders("lasso path", workloads.correlated(100_000, 100, nonzero=20)):
-        _cross_validated(
-            title, data, {"glum": peers.glum} | _lasso_peers(), l1=workloads.lasso_strengths(*data, 1e-3)
-        )
+        _cross_validated(title, data, {"glum": peers.glum} | _lasso_peers(), l1=workloads.lasso_strengths(*data, 1e-3))
 
 
 def bootstrap() -> None:
@@ -156,10 +144,7 @@ def ten_classes() -> None:
 
 def small() -> None:
     _single(
-        "small",
-        workloads.correlated(500, 10),
-        _scikit_learn("newton-cholesky", "lbfgs") | {"glum": peers.glum},
-        1e-4,
+        "small", workloads.correlated(500, 10), _scikit_learn("newton-cholesky", "lbfgs") | {"glum": peers.glum}, 1e-4
     )
 
 
@@ -188,8 +173,7 @@ def bandwidth() -> None:
     """The rate of one *tall* pass, from the extra passes that a tighter tolerance takes."""
     X, y = workloads.correlated(1_000_000, 100)
     loose, tight = (
-        timing.cold_and_warm(partial(jaxlogreg.fit, X, y, l2=1e-4, scale="none", tol=tol))
-        for tol in (1e-3, 1e-12)
+        timing.cold_and_warm(partial(jaxlogreg.fit, X, y, l2=1e-4, scale="none", tol=tol)) for tol in (1e-3, 1e-12)
     )
     each = (tight[1] - loose[1]) / (tight[2].details["passes"] - loose[2].details["passes"])
     values, read = jnp.ones(2**28), jax.jit(jnp.max)

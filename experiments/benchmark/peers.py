@@ -41,12 +41,7 @@ def scikit_learn_path(X: np.ndarray, y: np.ndarray, tol: float | None, l2: np.nd
     from sklearn.linear_model import LogisticRegressionCV
 
     split = [(np.arange(len(y)), np.r_[:5, -5:0] % len(y))]
-    keys = {
-        "solver": "newton-cholesky",
-        "refit": False,
-        "scoring": "neg_log_loss",
-        "use_legacy_attributes": False,
-    }
+    keys = {"solver": "newton-cholesky", "refit": False, "scoring": "neg_log_loss", "use_legacy_attributes": False}
     model = LogisticRegressionCV(Cs=1 / (l2 * len(y)), l1_ratios=(0,), cv=split, **keys, **_given("tol", tol))
     paths = model.fit(X, y).coefs_paths_.reshape(len(l2), -1)
     return paths[:, :-1], paths[:, -1]

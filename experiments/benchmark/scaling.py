@@ -92,21 +92,14 @@ def _fit_large(folder: Path, kind: str) -> tuple[float, np.ndarray]:
 
 def beyond_memory() -> None:
     """A table of 4 GB. This needs 12 GB of temporary disk."""
-    timing.heading(
-        "beyond memory", "5,000,000 × 100 from", "Cold s", "Peak GB", "Largest difference in a coefficient"
-    )
+    timing.heading("beyond memory", "5,000,000 × 100 from", "Cold s", "Peak GB", "Largest difference in a coefficient")
     with tempfile.TemporaryDirectory() as name:
         (folder := Path(name)).joinpath("parts").mkdir()
-        stored, labels = (
-            np.lib.format.open_memmap(folder / "X.npy", "w+", float, (LARGE_PARTS * PART_ROWS, 100)),
-            [],
-        )
+        stored, labels = (np.lib.format.open_memmap(folder / "X.npy", "w+", float, (LARGE_PARTS * PART_ROWS, 100)), [])
         for part in range(LARGE_PARTS):
             X, y = workloads.correlated(PART_ROWS, 100, seed=part)
             stored[part * PART_ROWS : (part + 1) * PART_ROWS] = X
-            pyarrow.parquet.write_table(
-                _table(X, y), folder / f"parts/{part:02}.parquet", use_dictionary=False
-            )
+            pyarrow.parquet.write_table(_table(X, y), folder / f"parts/{part:02}.parquet", use_dictionary=False)
             labels.append(y)
         stored.flush()
         np.save(folder / "y.npy", np.concatenate(labels))
@@ -132,9 +125,7 @@ def commands() -> None:
         quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "cwd": folder}
         for name, line in lines.items():
             process = subprocess.Popen(
-                [sys.executable, "-m", "jaxlogreg", *line.split()],
-                env=os.environ | {"XDG_CACHE_HOME": folder},
-                **quiet,
+                [sys.executable, "-m", "jaxlogreg", *line.split()], env=os.environ | {"XDG_CACHE_HOME": folder}, **quiet
             )
             seconds, status, peak = _watched(process.pid, process.wait)
             timing.row(name, f"failed with {status}" if status else seconds, peak)

@@ -76,20 +76,12 @@ def sweep() -> None:
         share = f"{4 * ROWS * COLUMNS * TRIALS * EPOCHS / warm / rate:.0%}"
         timing.row(name, cold, warm, warm / reference, share, least_loss(*result[:2]))
     with warnings.catch_warnings(action="ignore"):
-        keys = {
-            "loss": "log_loss",
-            "penalty": None,
-            "learning_rate": "constant",
-            "max_iter": EPOCHS,
-            "tol": None,
-        }
+        keys = {"loss": "log_loss", "penalty": None, "learning_rate": "constant", "max_iter": EPOCHS, "tol": None}
         seconds, fits = timing.once(
             lambda: [SGDClassifier(eta0=each, **keys).fit(X, y) for each in rates[::16].tolist()]
         )
     loss = least_loss([fit.coef_[0] for fit in fits], [fit.intercept_[0] for fit in fits])
-    timing.row(
-        "SGDClassifier (row by row; 16 rates × 16)", "", 16 * seconds, 16 * seconds / reference, "", loss
-    )
+    timing.row("SGDClassifier (row by row; 16 rates × 16)", "", 16 * seconds, 16 * seconds / reference, "", loss)
 
 
 def large_sweep() -> None:
@@ -97,8 +89,6 @@ def large_sweep() -> None:
     trials, columns, batch = (512, 256, 512) if jax.default_backend() == "cpu" else (8192, 2048, 8192)
     X, y = workloads.independent(256 * batch, columns)
     cold, warm, _ = timing.cold_and_warm(partial(ours, X, y, trials, batch))
-    timing.heading(
-        "large sweep", "Rows × columns", "Trials", "Batch", "Cold s", "Warm s", "Of the product rate"
-    )
+    timing.heading("large sweep", "Rows × columns", "Trials", "Batch", "Cold s", "Warm s", "Of the product rate")
     share = f"{4 * X.size * trials * EPOCHS / warm / product_rate():.0%}"
     timing.row(f"{len(X):,} × {columns}", trials, batch, cold, warm, share)

@@ -33,7 +33,4 @@ def heading(title: str, *columns: str) -> None:
 
 
 def row(*cells: Any) -> None:
-    print(
-        f"| {' | '.join(f'{cell:.3g}' if isinstance(cell, float) else str(cell) for cell in cells)} |",
-        flush=True,
-    )
+    print(f"| {' | '.join(f'{cell:.3g}' if isinstance(cell, float) else str(cell) for cell in cells)} |", flush=True)

@@ -42,9 +42,7 @@ def key(text: str) -> str:
     """What spellings of one name or level share: case, spaces and a number's zeros do not count."""
     folded = " ".join(unicodedata.normalize("NFC", text).split()).casefold()
     return (
-        format(Decimal(folded).normalize() + 0, "f")
-        if len(folded) < 28 and PLAIN_NUMBER.fullmatch(folded)
-        else folded
+        format(Decimal(folded).normalize() + 0, "f") if len(folded) < 28 and PLAIN_NUMBER.fullmatch(folded) else folded
     )
 
 
@@ -69,9 +67,7 @@ class Cells:
     def refuse(self, wrong: Any, problem: str) -> NoReturn:
         """Raise about the first cell where `wrong` holds."""
         index = int(np.flatnonzero(wrong)[0])
-        raise InputError(
-            f"Column {self.name!r}, {self.where(index)}: {self.values[index].as_py()!r:.60} {problem}"
-        )
+        raise InputError(f"Column {self.name!r}, {self.where(index)}: {self.values[index].as_py()!r:.60} {problem}")
 
     @cached_property
     def text(self) -> pa.ChunkedArray:
@@ -109,9 +105,7 @@ class Cells:
         """float64 values, NaN in the gaps. Anything else that is no finite number is refused."""
         numbers = self._dressed_numbers() if self.plain_numbers is None else self.plain_numbers
         if (huge := np.abs(numbers) > LARGEST).any():
-            self.refuse(
-                huge, f"is not finite, or is beyond the limit of {LARGEST:g}. Correct it or leave it blank."
-            )
+            self.refuse(huge, f"is not finite, or is beyond the limit of {LARGEST:g}. Correct it or leave it blank.")
         return numbers
 
     def _dressed_numbers(self) -> np.ndarray:
@@ -123,13 +117,9 @@ class Cells:
                 "missing. If the column holds categories, list it in data.categorical.",
             )
         if self.decimal is None and (unclear := self.matches(r"^[+-]?[1-9]\d{0,2}[.,]\d{3}%?$", text)).any():
-            self.refuse(
-                unclear, "could have a decimal mark or a thousands separator. Set data.decimal to '.' or ','."
-            )
+            self.refuse(unclear, "could have a decimal mark or a thousands separator. Set data.decimal to '.' or ','.")
         percent = self.matches("%$", text)
-        digits = pc.replace_substring(
-            pc.replace_substring_regex(text, rf"[^\deE{decimal}+-]", ""), decimal, "."
-        )
+        digits = pc.replace_substring(pc.replace_substring_regex(text, rf"[^\deE{decimal}+-]", ""), decimal, ".")
         numbers = digits.cast(pa.float64()).to_numpy()
         if percent.any() and (bare := ~percent & ~self.gaps & (numbers != 0)).any():
             self.refuse(bare, "has no % sign, though other rows have. Write them all one way.")
@@ -138,9 +128,7 @@ class Cells:
     def days(self) -> np.ndarray:
         """Days since 1970, from dates or from text in ISO order."""
         if (unclear := ~self.gaps & ~self.matches(r"^\d{4}-\d\d-\d\d")).any():
-            self.refuse(
-                unclear, "is not a date in the order 2024-01-31. Write it so, or leave the column out."
-            )
+            self.refuse(unclear, "is not a date in the order 2024-01-31. Write it so, or leave the column out.")
         values = self.values if pa.types.is_temporal(self.values.type) else self.text
         for zone in (None, "UTC"):  # Arrow reads times with an offset only into a type that has a zone
             try:
@@ -162,17 +150,12 @@ class Cells:
         """Each cell's place (−1 for a gap) among the sorted levels, each in its commonest spelling."""
         values = self.text if self.is_text else pc.if_else(self.gaps, None, self.values)
         encoded = values.combine_chunks().dictionary_encode()
-        spellings = [
-            " ".join(str(value).split()) for value in encoded.dictionary.cast(pa.large_string()).to_pylist()
-        ]
+        spellings = [" ".join(str(value).split()) for value in encoded.dictionary.cast(pa.large_string()).to_pylist()]
         if self.decimal == ",":
             spellings = [re.sub(r"^([+-]?\d+),(\d+)$", r"\1.\2", spelling) for spelling in spellings]
         codes = encoded.indices.fill_null(len(spellings)).to_numpy()
         counts, keys = np.bincount(codes, minlength=len(spellings)), [key(spelling) for spelling in spellings]
-        usual = {
-            keys[at]: spellings[at]
-            for at in sorted(range(len(keys)), key=lambda at: (counts[at], spellings[at]))
-        }
+        usual = {keys[at]: spellings[at] for at in sorted(range(len(keys)), key=lambda at: (counts[at], spellings[at]))}
         # A whole number is shown as one, however it was typed; a code such as 007 keeps its zeros.
         usual |= {
             name: name

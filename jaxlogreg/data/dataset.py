@@ -54,16 +54,12 @@ def prepare(X: Any, y: Any, weights: Any, settings: Settings) -> Dataset:
     if not source.rows:
         raise InputError("The data has no rows.")
     labels = _per_row(source, target, y, "y")
-    weight_cells = (
-        _per_row(source, data.weights, weights, "weights") if data.weights or weights is not None else None
-    )
+    weight_cells = _per_row(source, data.weights, weights, "weights") if data.weights or weights is not None else None
     row_weights = _row_weights(weight_cells, source.rows)
     if y is not None and isinstance(source, Numbers) and not labels.is_text and labels.gaps.any():
         labels.refuse(labels.gaps, "is not a label. Remove the row.")
     reserved = [
-        name
-        for name in (target, data.weights)
-        if name and not (isinstance(source, Numbers) and source.extra.has(name))
+        name for name in (target, data.weights) if name and not (isinstance(source, Numbers) and source.extra.has(name))
     ]
     names = _feature_names(source, settings, reserved)
 
@@ -77,17 +73,13 @@ def prepare(X: Any, y: Any, weights: Any, settings: Settings) -> Dataset:
         )
     classes, y = learning.learn_classes(labels, rows, data.positive)
     if len(classes) > 2 and settings.values("threshold") != [0.5]:
-        raise InputError(
-            "model.threshold affects no trial: with more than two classes, the likeliest is predicted."
-        )
+        raise InputError("model.threshold affects no trial: with more than two classes, the likeliest is predicted.")
     split = split_rows(y[rows], data.validation, data.test, data.split_seed)
 
     rules = {}
     for entry in (entry for entry in described if entry["name"] in kinds):
         name, training = entry["name"], rows[split.train]
-        rules[name], values = learning.learn_rule(
-            source.cells(name), kinds[name], training, row_weights[training]
-        )
+        rules[name], values = learning.learn_rule(source.cells(name), kinds[name], training, row_weights[training])
         entry.update(levels=len(rules[name].levels), gives_away=learning.gives_away(values, y[training]))
     schema = Schema(labels.name, classes, list(rules) if described else names, rules)
     if len(schema.terms) == 1 and not described:
@@ -126,9 +118,7 @@ def _notes(described: list[dict[str, Any]]) -> list[str]:
     notes = []
     for reason in dict.fromkeys(entry["left_out"] for entry in described if entry["left_out"]):
         names = [entry["name"] for entry in described if entry["left_out"] == reason]
-        notes.append(
-            f"Left out ({reason}): {listing(names)}. To use a column anyway, list it in data.features."
-        )
+        notes.append(f"Left out ({reason}): {listing(names)}. To use a column anyway, list it in data.features.")
     if names := [entry["name"] for entry in described if entry.get("gives_away")]:
         notes.append(f"Alone, {listing(names)} almost gives the target away. If that is a leak, exclude it.")
     return notes
@@ -139,9 +129,7 @@ def _per_row(source: Source, name: str | None, values: Any, role: str) -> Any:
         return source.cells(name)
     values = readers.column(values, role)
     if len(values) != source.rows:
-        raise InputError(
-            f"X has {source.rows:,} rows, but {role} has {len(values):,}. The shapes must match."
-        )
+        raise InputError(f"X has {source.rows:,} rows, but {role} has {len(values):,}. The shapes must match.")
     return Table(pa.table({role: values})).cells(role)
 
 
@@ -163,9 +151,7 @@ def _feature_names(source: Source, settings: Settings, reserved: list[str]) -> l
         return [name for name in source.names if name not in excluded] if excluded else source.names
     names = list(dict.fromkeys(map(source.find, data.features)))
     if clash := excluded.intersection(names):
-        raise InputError(
-            f"{min(clash)!r} is in data.features, but is also the target, the weights or excluded."
-        )
+        raise InputError(f"{min(clash)!r} is in data.features, but is also the target, the weights or excluded.")
     return names
 
 
@@ -176,9 +162,7 @@ def _survey(
     if isinstance(source, Numbers):
         raise InputError("data.categorical needs a table with named columns, not an array or a libsvm file.")
     if len(names) > MAX_TABLE_COLUMNS:
-        raise InputError(
-            f"The table has {len(names):,} columns; the limit is {MAX_TABLE_COLUMNS:,}. Pass an array."
-        )
+        raise InputError(f"The table has {len(names):,} columns; the limit is {MAX_TABLE_COLUMNS:,}. Pass an array.")
     categorical = {source.find(name) for name in settings.data.categorical}
     if idle := categorical.difference(names):
         raise InputError(f"{min(idle)!r} is in data.categorical, but is not a feature. Remove it there.")
@@ -193,9 +177,7 @@ def _survey(
         described.append({"name": name, "kind": kind, "gaps": int(cells.gaps.sum()), "left_out": reason})
     if not kinds:
         reasons = "".join(f" {entry['name']!r}: {entry['left_out']}." for entry in described[:10])
-        raise InputError(
-            f"The data has no usable column to predict from.{reasons} List some in data.features."
-        )
+        raise InputError(f"The data has no usable column to predict from.{reasons} List some in data.features.")
     return kinds, described, complete
 
 

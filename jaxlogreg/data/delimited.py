@@ -45,12 +45,7 @@ def find_header(lines: list[str], wanted: list[str]) -> Header:
         # A title may hold the target's name too, but it has one field, or fewer than most lines.
         usual = widths[header.separator, len(header.names)] if len(header.names) > 1 else 0
         matches = len(keys.intersection(map(cells.key, header.names)))
-        return (
-            matches,
-            any(header.names),
-            sum(map(bool, header.names)) > 1,
-            usual > 1 and 3 * usual > len(lines),
-        )
+        return (matches, any(header.names), sum(map(bool, header.names)) > 1, usual > 1 and 3 * usual > len(lines))
 
     best = max(options, key=merit)
     if wanted and not merit(best)[0]:
@@ -62,9 +57,7 @@ def _fields(line: str, separator: str) -> list[str]:
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 
-def stream(
-    open_bytes: Callable[[], Any], wanted: list[str], encoding: str, decimal: str | None
-) -> Iterator[Table]:
+def stream(open_bytes: Callable[[], Any], wanted: list[str], encoding: str, decimal: str | None) -> Iterator[Table]:
     """The file's rows, a batch at a time. There is always at least one batch."""
     with io.TextIOWrapper(open_bytes(), encoding) as text:
         lines = [line.lstrip("\ufeff") for line in itertools.islice(text, TITLE_ROWS)]
@@ -84,7 +77,8 @@ def stream(
 
 
 def _batches(open_bytes: Callable[[], Any], header: Header, encoding: str) -> Iterator[Table]:
-    ragged, blank = [], []
+    ragged: list[Any] = []
+    blank: list[Any] = []
 
     def on_odd_row(row: Any) -> str:
         (ragged if row.text.strip(f" \t\r\n\x1a{header.separator}") else blank).append(row)
@@ -98,10 +92,7 @@ def _batches(open_bytes: Callable[[], Any], header: Header, encoding: str) -> It
         use_threads=False,
     )
     parsing = pyarrow.csv.ParseOptions(
-        delimiter=header.separator,
-        newlines_in_values=True,
-        ignore_empty_lines=False,
-        invalid_row_handler=on_odd_row,
+        delimiter=header.separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=on_odd_row
     )
     converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(header.names, pa.string()))
     done = header.line + 1
@@ -155,7 +146,7 @@ def _decimal_mark(table: Table, separator: str) -> str | None:
         if 2 * np.sum(point | comma) > np.sum(~column.gaps):
             votes["."] += np.sum(point & ~comma)
             votes[","] += np.sum(comma & ~point)
-            commas |= column.matches(",").any()
+            commas |= bool(column.matches(",").any())
     if any(votes.values()):
         return max(votes, key=votes.__getitem__)
     if separator == ";":

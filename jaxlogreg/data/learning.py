@@ -70,9 +70,7 @@ def learn_rule(cells: Cells, kind: Kind, rows: np.ndarray, weights: np.ndarray) 
         return Rule(kind, float(counts.argmax()), flag_gaps=flag_gaps), values
     seen = np.flatnonzero(counts)
     if len(seen) > MAX_LEVELS:
-        raise InputError(
-            f"Column {cells.name!r} has {len(seen):,} levels; the limit is {MAX_LEVELS:,}. Exclude it."
-        )
+        raise InputError(f"Column {cells.name!r} has {len(seen):,} levels; the limit is {MAX_LEVELS:,}. Exclude it.")
     return Rule(kind, int(counts[seen].argmax()), [levels[at] for at in seen], flag_gaps), values
 
 
@@ -82,22 +80,16 @@ def _median(values: np.ndarray, weights: np.ndarray) -> float:
         return float(np.median(values))
     order = np.argsort(values)
     reached = weights[order].cumsum()
-    return float(
-        values[order[[np.searchsorted(reached, reached[-1] / 2, side) for side in ("left", "right")]]].mean()
-    )
+    return float(values[order[[np.searchsorted(reached, reached[-1] / 2, side) for side in ("left", "right")]]].mean())
 
 
 def gives_away(values: np.ndarray, y: np.ndarray) -> bool:
     """Whether rows that are neighbours in this column almost never differ in class."""
-    rows = np.random.default_rng(0).choice(
-        len(y), min(len(y), LEAK_ROWS), replace=False
-    )  # ties in random order
+    rows = np.random.default_rng(0).choice(len(y), min(len(y), LEAK_ROWS), replace=False)  # ties in random order
     labels = y[rows[np.argsort(values[rows], kind="stable")]]
     shares = np.bincount(labels) / len(labels)
     by_chance = (1 - np.sum(shares**2)) * len(labels)
-    return bool(
-        by_chance >= 8 and np.sum(labels[1:] != labels[:-1]) - np.count_nonzero(shares) < 0.15 * by_chance
-    )
+    return bool(by_chance >= 8 and np.sum(labels[1:] != labels[:-1]) - np.count_nonzero(shares) < 0.15 * by_chance)
 
 
 def learn_classes(cells: Cells, rows: np.ndarray, positive: Label | None) -> tuple[list[Label], np.ndarray]:
@@ -109,9 +101,7 @@ def learn_classes(cells: Cells, rows: np.ndarray, positive: Label | None) -> tup
     seen = [int(at) for at in np.flatnonzero(counts)]
     numeric = np.array([PLAIN_NUMBER.fullmatch(key(level)) is not None for level in levels])
     if len(seen) > 2 and counts[~numeric].sum() and counts[~numeric].sum() <= max(1, len(rows) // 50):
-        cells.refuse(
-            (codes >= 0) & ~numeric[codes], "is a word among numeric labels. Correct it or leave it blank."
-        )
+        cells.refuse((codes >= 0) & ~numeric[codes], "is a word among numeric labels. Correct it or leave it blank.")
     labels = _typed([levels[at] for at in seen], cells)
     fractional = any(isinstance(label, float) for label in labels)
     if numeric[seen].all() and len(seen) > (10 if fractional else max(20, len(rows) ** 0.5)):
@@ -123,15 +113,11 @@ def learn_classes(cells: Cells, rows: np.ndarray, positive: Label | None) -> tup
             f"The target {cells.name!r} has {len(seen):,} classes; the limit is {MAX_CLASSES}. Group them."
         )
     if len(seen) < 2:
-        raise InputError(
-            f"The target {cells.name!r} has only one class, {listing(labels)}. Add rows of another."
-        )
+        raise InputError(f"The target {cells.name!r} has only one class, {listing(labels)}. Add rows of another.")
     if positive is not None:
         keys = [key(levels[at]) for at in seen]
         if len(seen) > 2 or key(str(positive)) not in keys:
-            raise InputError(
-                f"data.positive must be one of two labels, but the labels are {listing(labels)}."
-            )
+            raise InputError(f"data.positive must be one of two labels, but the labels are {listing(labels)}.")
         if keys[0] == key(str(positive)):
             seen, labels = seen[::-1], labels[::-1]
     place = np.zeros(len(levels) + 1, np.int32)

@@ -19,9 +19,7 @@ MAX_INDEX = 5_000_000
 
 def stream(open_bytes: Callable[[], Any], encoding: str) -> Iterator[Numbers]:
     with io.TextIOWrapper(open_bytes(), encoding) as text:
-        rows = (
-            (number, line.lstrip("\ufeff").partition("#")[0].split()) for number, line in enumerate(text, 1)
-        )
+        rows = ((number, line.lstrip("\ufeff").partition("#")[0].split()) for number, line in enumerate(text, 1))
         rows = (row for row in rows if row[1])
         yield _parse(list(itertools.islice(rows, BATCH_LINES)))
         while batch := list(itertools.islice(rows, BATCH_LINES)):
@@ -42,7 +40,9 @@ def concatenate(parts: list[Numbers]) -> Numbers:
 
 
 def _parse(rows: list[tuple[int, list[str]]]) -> Numbers:
-    labels, indices, values, ends = [], [], [], [0]
+    labels, ends = [], [0]
+    indices: list[int] = []
+    values: list[float] = []
     for number, fields in rows:
         labels.append(None if ":" in fields[0] else fields.pop(0))
         try:
@@ -59,9 +59,7 @@ def _parse(rows: list[tuple[int, list[str]]]) -> Numbers:
         ends.append(len(indices))
     width = max(indices, default=0) + 1
     matrix = sparse.csr_array(
-        (np.array(values, float), np.array(indices, np.int32), np.array(ends, np.int32)), (len(rows), width)
+        (np.array(values, np.float64), np.array(indices, np.int32), np.array(ends, np.int32)), (len(rows), width)
     )
-    extra = Table(
-        pa.table({TARGET: pa.array(labels, pa.string())}), lines=np.array([number for number, _ in rows])
-    )
+    extra = Table(pa.table({TARGET: pa.array(labels, pa.string())}), lines=np.array([number for number, _ in rows]))
     return Numbers(matrix, [f"f{index}" for index in range(width)], extra, open_ended=True)

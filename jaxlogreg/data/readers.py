@@ -48,9 +48,7 @@ def stream(X: Any, wanted: list[str], data: Data) -> Iterator[Source]:
         return
     path = Path(X)
     if not path.exists():
-        raise InputError(
-            f"No file {str(path)!r}. Give a path, or a built-in set: {listing(list(builtin.TARGETS))}."
-        )
+        raise InputError(f"No file {str(path)!r}. Give a path, or a built-in set: {listing(list(builtin.TARGETS))}.")
     open_bytes = partial(pa.input_stream, path, compression="gzip" if path.suffix.lower() == ".gz" else None)
     with _explained(path, data.encoding):
         if path.is_dir() or _suffix(path) in PARQUET:
@@ -58,9 +56,7 @@ def stream(X: Any, wanted: list[str], data: Data) -> Iterator[Source]:
         elif _suffix(path) in LIBSVM:
             yield from libsvm.stream(open_bytes, data.encoding)
         elif _suffix(path) in WORKBOOKS:
-            yield from delimited.stream(
-                partial(pa.BufferReader, _sheet(path, wanted)), wanted, "utf-8", data.decimal
-            )
+            yield from delimited.stream(partial(pa.BufferReader, _sheet(path, wanted)), wanted, "utf-8", data.decimal)
         else:
             yield from delimited.stream(open_bytes, wanted, data.encoding, data.decimal)
 
@@ -69,24 +65,20 @@ def in_memory(X: Any) -> Source:
     if isinstance(X, Source):
         return X
     if hasattr(X, "iloc") and hasattr(X, "columns"):  # pandas, whose columns may mix types
-        return Table(
-            pa.table([column(values, "X") for _, values in X.items()], [str(name) for name in X.columns])
-        )
+        return Table(pa.table([column(values, "X") for _, values in X.items()], [str(name) for name in X.columns]))
     if isinstance(X, dict):
         return Table(pa.table({str(name): column(values, name) for name, values in X.items()}))
     if hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
         return Table(pa.table(X))
     try:
-        matrix = sparse.csr_array(X, dtype=float) if sparse.issparse(X) else np.asarray(X)
+        matrix: Any = sparse.csr_array(X, dtype=float) if sparse.issparse(X) else np.asarray(X)
         matrix = (
             matrix
             if matrix.dtype.kind in "fiub"
             else matrix.astype(float, casting="unsafe" if matrix.dtype == object else "safe")
         )
     except (TypeError, ValueError) as error:
-        raise InputError(
-            f"X must be a rectangle of real numbers ({error}). For text, pass a table."
-        ) from None
+        raise InputError(f"X must be a rectangle of real numbers ({error}). For text, pass a table.") from None
     if matrix.ndim != 2:
         raise InputError(f"X must have the shape (rows, columns), not {matrix.shape}. Reshape it.")
     if np.ma.is_masked(X):

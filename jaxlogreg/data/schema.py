@@ -46,9 +46,7 @@ class Findings:
     def about_levels(self) -> list[str]:
         return [
             f"Column {name!r} has levels unseen in training, treated as missing: "
-            + ", ".join(
-                f"{level!r} ({count:,} row{'s' * (count != 1)})" for level, count in counts.most_common(10)
-            )
+            + ", ".join(f"{level!r} ({count:,} row{'s' * (count != 1)})" for level, count in counts.most_common(10))
             + (f", and others ({counts.total():,} rows in all)." if len(counts) > 10 else ".")
             for name, counts in self.unseen.items()
         ]
@@ -84,9 +82,7 @@ class Schema:
         if isinstance(source, Numbers):
             return self._from_numbers(source)
         if absent := [name for name in self.columns if not source.has(name)]:
-            raise InputError(
-                f"The data lacks the model's column {listing(absent)}. Add it, with blanks for gaps."
-            )
+            raise InputError(f"The data lacks the model's column {listing(absent)}. Add it, with blanks for gaps.")
         parts: list[Matrix] = [np.zeros((source.rows, 0))]
         for name in self.columns:
             parts += self._encode_column(name, source.cells(name), findings)
@@ -99,9 +95,7 @@ class Schema:
         findings.gaps[name] += int(cells.gaps.sum())
         if rule is None:
             if cells.gaps.any():
-                cells.refuse(
-                    cells.gaps, "is a gap, which a model trained on plain numbers cannot fill. Fill it."
-                )
+                cells.refuse(cells.gaps, "is a gap, which a model trained on plain numbers cannot fill. Fill it.")
             return [cells.numbers()[:, None]]
         if rule.kind == "category":
             places, unseen = cells.places(rule.levels)
@@ -110,9 +104,7 @@ class Schema:
             gaps = places < 0
             places = np.where(gaps, int(rule.fill), places)
             rows = np.flatnonzero(places)
-            part = sparse.coo_array(
-                (np.ones(len(rows)), (rows, places[rows] - 1)), (len(places), len(rule.levels) - 1)
-            )
+            part = sparse.coo_array((np.ones(len(rows)), (rows, places[rows] - 1)), (len(places), len(rule.levels) - 1))
         else:
             values = read_numbers(cells, rule.kind)
             gaps = np.isnan(values)
@@ -122,18 +114,12 @@ class Schema:
     def _from_numbers(self, source: Numbers) -> Matrix:
         matrix = source.matrix
         if any(rule.kind != "number" or rule.flag_gaps for rule in self.rules.values()):
-            raise InputError(
-                "This model was trained on a table with categories or gaps. Pass a table, not an array."
-            )
+            raise InputError("This model was trained on a table with categories or gaps. Pass a table, not an array.")
         if source.open_ended and source.names != self.columns:
             place = {name: at for at, name in enumerate(source.names)}
             if not all(name[:1] == "f" and name[1:].isdigit() for name in self.columns):
-                raise InputError(
-                    f"A libsvm file lacks the model's columns {listing(self.columns)}. Pass a table."
-                )
-            padded = sparse.csr_array(
-                (matrix.data, matrix.indices, matrix.indptr), (source.rows, len(place) + 1)
-            )
+                raise InputError(f"A libsvm file lacks the model's columns {listing(self.columns)}. Pass a table.")
+            padded = sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), (source.rows, len(place) + 1))
             matrix = padded[:, [place.get(name, len(place)) for name in self.columns]]
         elif matrix.shape[1] != len(self.columns):
             if (
@@ -151,10 +137,7 @@ class Schema:
             raise ValueError("a schema needs two or more distinct classes")
         if self.rules and list(self.rules) != self.columns:
             raise ValueError("the rules do not match the columns")
-        if any(
-            rule.kind == "category" and rule.fill not in range(len(rule.levels))
-            for rule in self.rules.values()
-        ):
+        if any(rule.kind == "category" and rule.fill not in range(len(rule.levels)) for rule in self.rules.values()):
             raise ValueError("a category's fill is none of its levels")
 
 

@@ -24,9 +24,7 @@ class Named:
     @cached_property
     def _index(self) -> dict[str, str]:
         keys = Counter(map(key, self.names))
-        return {key(name): name for name in self.names if keys[key(name)] == 1} | {
-            name: name for name in self.names
-        }
+        return {key(name): name for name in self.names if keys[key(name)] == 1} | {name: name for name in self.names}
 
     def has(self, name: str) -> bool:
         return name in self._index or key(name) in self._index
@@ -40,9 +38,7 @@ class Named:
 def refuse_duplicates(names: Sequence[str]) -> None:
     for name, count in Counter(names).items():
         if count > 1:
-            raise InputError(
-                f"Duplicate column name: {name!r} heads {count} columns. Rename or remove all but one."
-            )
+            raise InputError(f"Duplicate column name: {name!r} heads {count} columns. Rename or remove all but one.")
 
 
 @dataclass
@@ -149,7 +145,5 @@ def _cells(name: str, values: Any, **context: Any) -> Cells:
     values = pa.chunked_array([values]) if isinstance(values, pa.Array) else values
     if pa.types.is_dictionary(values.type):
         kind = pa.large_string() if values.type.value_type == pa.string_view() else values.type.value_type
-        values = pa.chunked_array(
-            [part.dictionary.cast(kind).take(part.indices) for part in values.chunks], kind
-        )
+        values = pa.chunked_array([part.dictionary.cast(kind).take(part.indices) for part in values.chunks], kind)
     return Cells(name, values, **context)

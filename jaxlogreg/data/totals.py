@@ -31,9 +31,7 @@ class TotalsRow:
             return
         last = table.take(slice(-1, None))
         values = {name: last.cells(name).numbers()[0] for name in self._sums}
-        summed = sum(
-            abs(v) > 1 and abs(self._sums[name] - 2 * v) < 1e-5 * abs(v) for name, v in values.items()
-        )
+        summed = sum(abs(v) > 1 and abs(self._sums[name] - 2 * v) < 1e-5 * abs(v) for name, v in values.items())
         gappy = any(last.cells(name).gaps[0] for name in table.names[:WATCHED_COLUMNS])
         totals = np.zeros(table.rows, bool)
         # One sum may be chance. So may two, in a handful of rows.
@@ -46,6 +44,4 @@ class TotalsRow:
                 if not worded[:-3].any() and (summed or gappy or name == table.names[0]):
                     totals |= worded
         if totals.any():
-            raise InputError(
-                f"The file's {table.where(int(totals.argmax()))} looks like a totals row. Remove it."
-            )
+            raise InputError(f"The file's {table.where(int(totals.argmax()))} looks like a totals row. Remove it.")

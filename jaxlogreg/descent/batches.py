@@ -61,9 +61,7 @@ class SparseRows:
         lengths = jnp.where(real, self.starts[rows + 1] - self.starts[rows], 0)
         slots = jnp.arange(self.capacities[len(rows) - 1])
         row = jnp.repeat(jnp.arange(len(rows)), lengths, total_repeat_length=len(slots))
-        entry = jnp.minimum(
-            slots + (self.starts[rows] + lengths - lengths.cumsum())[row], len(self.values) - 1
-        )
+        entry = jnp.minimum(slots + (self.starts[rows] + lengths - lengths.cumsum())[row], len(self.values) - 1)
         values = jnp.where(slots < lengths.sum(), self.values[entry], 0)
         return SparseBatch(values, row, self.columns[entry], self.shift, len(rows))
 
@@ -130,9 +128,7 @@ def window(examples: Examples, order: Array, start: Array, stop: Array, size: in
     return Examples(X, examples.y[rows], weights, scoring, examples.window)
 
 
-def total(
-    visit: Callable[[Examples], Any], zero: Any, examples: Examples, rows: Selection, start: Any = 0
-) -> Any:
+def total(visit: Callable[[Examples], Any], zero: Any, examples: Examples, rows: Selection, start: Any = 0) -> Any:
     """`zero` plus the sum of `visit` over `rows.count` rows from `start` on, a window at a time."""
 
     def add(number: Array, so_far: Any) -> Any:

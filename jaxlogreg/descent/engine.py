@@ -50,9 +50,7 @@ class Task:
         """(..., terms) of the scaled columns in the units of the original ones."""
         with np.errstate(all="ignore"):
             coef = terms[..., 1:] / self.unit
-            return np.concatenate(
-                [terms[..., :1] - (coef @ (self.design.centre + self.offset))[..., None], coef], -1
-            )
+            return np.concatenate([terms[..., :1] - (coef @ (self.design.centre + self.offset))[..., None], coef], -1)
 
 
 def refuse_unusable_functions(losses: list[Any], optimizers: list[Any], classes: int) -> None:
@@ -94,9 +92,7 @@ def _place(task: Task, kinds: set[tuple[str, str]], placement: Placement) -> dic
             for class_weight in {class_weight for _, class_weight in kinds}:
                 both = task.weights[class_weight], task.scoring_weights
                 weights = [batches.padded(each / each[task.split.train].mean(), size, dtype) for each in both]
-                placed[dtype, class_weight] = Examples(
-                    X, *placement.put([y, *weights]), window=batches.Fixed(window)
-                )
+                placed[dtype, class_weight] = placement.put(Examples._make([X, y, *weights, batches.Fixed(window)]))
     return placed
 
 
@@ -108,9 +104,7 @@ def _is_shuffled(trial: Trial, rows: int) -> bool:
     return trial["shuffle"] and _batch_size(trial, rows) < rows
 
 
-def _plan_chunks(
-    task: Task, trials: list[Trial], placement: Placement
-) -> list[tuple[list[int], int, Program]]:
+def _plan_chunks(task: Task, trials: list[Trial], placement: Placement) -> list[tuple[list[int], int, Program]]:
     """Chunks of trials that share their minibatches, each with its padded width and its program."""
     rows = len(task.split.train)
     lasso, warmup = (any(trial[key] for trial in trials) for key in ("l1", "warmup"))
@@ -131,9 +125,7 @@ def _plan_chunks(
         pieces = max(math.ceil(largest / _widest(task, placement)), min(workers // teams, largest // 8))
         width = placement.divisible(math.ceil(largest / pieces))  # one width, so one compilation
         starts = range(0, largest, width)
-        planned.append(
-            [(team[i : i + width], width, program) for team in group.values() for i in starts if team[i:]]
-        )
+        planned.append([(team[i : i + width], width, program) for team in group.values() for i in starts if team[i:]])
     # Interleaved, so that the threads compile different programs at once.
     return [chunk for layer in zip_longest(*planned) for chunk in layer if chunk]
 
@@ -153,9 +145,7 @@ def _start(task: Task, trial: Trial) -> np.ndarray:
     shape = 1 if task.classes == 2 else task.classes, task.design.width + 1
     if task.start is not None:
         coef = task.start[:, 1:]
-        return np.column_stack(
-            [task.start[:, 0] + coef @ (task.design.centre + task.offset), coef * task.unit]
-        )
+        return np.column_stack([task.start[:, 0] + coef @ (task.design.centre + task.offset), coef * task.unit])
     if trial["init"] == "normal":
         return np.random.default_rng(trial["seed"]).standard_normal(shape)
     return np.full(shape, float(trial["init"] == "ones"))
@@ -172,13 +162,7 @@ def _to_terms(params: Params, classes: int) -> np.ndarray:
 
 
 def _run_chunk(
-    task: Task,
-    trials: list[Trial],
-    width: int,
-    program: Program,
-    examples: Examples,
-    placement: Placement,
-    tick: Tick,
+    task: Task, trials: list[Trial], width: int, program: Program, examples: Examples, placement: Placement, tick: Tick
 ) -> Arrays:
     first, count = trials[0], len(trials)
     trials = trials + [first] * (width - count)
@@ -219,9 +203,7 @@ def _run_chunk(
         before = loop.assess(starts, knobs, examples, sample, program.loss)
         after = loop.assess(state.kept, knobs, examples, everything, program.loss)
         slope = loop.slope(state.kept, knobs, examples, sample, program.loss)
-        state, before, after, slope = jax.tree.map(
-            lambda x: np.asarray(x)[:count], (state, before, after, slope)
-        )
+        state, before, after, slope = jax.tree.map(lambda x: np.asarray(x)[:count], (state, before, after, slope))
 
     def per_epoch(*parts: np.ndarray) -> np.ndarray:
         whole = np.concatenate(parts, 1, dtype=float)

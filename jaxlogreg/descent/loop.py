@@ -91,9 +91,7 @@ def batch_gradient(
     return objective.add_ridge(summed, params, l2)
 
 
-def _epoch(
-    state: State, knobs: Knobs, examples: Examples, plan: Plan, number: Array, program: Program
-) -> State:
+def _epoch(state: State, knobs: Knobs, examples: Examples, plan: Plan, number: Array, program: Program) -> State:
     optimizer = optimizers.build(program.optimizer, knobs)
     order = plan.orders[jnp.minimum(number, len(plan.orders) - 1)]
     steps = -(-plan.rows // plan.batch_size)
@@ -122,10 +120,7 @@ def _review(state: State, knobs: Knobs, objective: Array, watched: Array) -> Sta
     """
     finite = jnp.isfinite(objective)
     keep = state.running & finite & ((knobs.patience == 0) | (watched < state.best_score))
-    now, before = (
-        (state.params, state.epochs_run + 1, watched),
-        (state.kept, state.kept_epoch, state.best_score),
-    )
+    now, before = ((state.params, state.epochs_run + 1, watched), (state.kept, state.kept_epoch, state.best_score))
     kept, kept_epoch, best_score = jax.tree.map(partial(jnp.where, keep), now, before)
     epochs_run = state.epochs_run + state.running.astype(jnp.int32)
     patient = (knobs.patience == 0) | (epochs_run - kept_epoch < knobs.patience)
@@ -155,9 +150,7 @@ def advance(
         def epoch(number: Array, carried: tuple[State, Any]) -> tuple[State, Any]:
             state, log = carried
             state = _epoch(state, knobs, examples, plan, number, program)
-            scores = jax.lax.map(
-                lambda rows: _score(state.params, knobs, examples, rows, program.loss), plan.scored
-            )
+            scores = jax.lax.map(lambda rows: _score(state.params, knobs, examples, rows, program.loss), plan.scored)
             watched = jnp.where(plan.scored.count[1] > 0, scores.log_loss[1], scores.objective[0])
             entry = scores, state.params if program.keep_trajectory else None
             log = jax.tree.map(lambda column, value: column.at[number].set(value), log, entry)
@@ -180,6 +173,4 @@ def assess(params: Params, knobs: Knobs, examples: Examples, rows: Selection, lo
 @partial(jax.jit, static_argnames="loss")
 def slope(params: Params, knobs: Knobs, examples: Examples, rows: Selection, loss: Any) -> Params:
     """The gradient of each trial's smooth objective on the rows."""
-    return jax.vmap(lambda params, l2: batch_gradient(params, l2, examples, rows, 0, loss, None))(
-        params, knobs.l2
-    )
+    return jax.vmap(lambda params, l2: batch_gradient(params, l2, examples, rows, 0, loss, None))(params, knobs.l2)

@@ -24,9 +24,7 @@ class Knobs(NamedTuple):
     threshold: Array
 
 
-def build(
-    optimizer: str | Callable[..., optax.GradientTransformation], knobs: Knobs
-) -> optax.GradientTransformation:
+def build(optimizer: str | Callable[..., optax.GradientTransformation], knobs: Knobs) -> optax.GradientTransformation:
     rate = knobs.learning_rate
     match optimizer:
         case "momentum" | "nesterov":

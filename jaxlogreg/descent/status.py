@@ -18,13 +18,11 @@ def label_trials(task: Task, trials: list[Trial], arrays: Arrays) -> list[str]:
     l1 = np.array([trial["l1"] for trial in trials])[:, None, None] * (np.arange(len(squares)) > 0)
     with np.errstate(all="ignore"):
         gains = np.max(
-            2 * np.maximum(np.abs(arrays["slope"]) - l1, 0) ** 2 / np.where(squares > 1e-14, squares, np.inf),
-            (1, 2),
+            2 * np.maximum(np.abs(arrays["slope"]) - l1, 0) ** 2 / np.where(squares > 1e-14, squares, np.inf), (1, 2)
         )
     sampling_noise = np.log(100 * len(squares)) * (1 / len(rows) - 1 / len(task.split.train))
     shares = {
-        kind: np.bincount(task.y[rows], weights[rows]) / weights[rows].sum()
-        for kind, weights in task.weights.items()
+        kind: np.bincount(task.y[rows], weights[rows]) / weights[rows].sum() for kind, weights in task.weights.items()
     }
 
     statuses = []

@@ -22,9 +22,7 @@ def standard_errors(task: engine.Task, weights: np.ndarray, terms: np.ndarray) -
     if task.class_weight != "none":
 
         def scores(logits: np.ndarray, span: slice) -> np.ndarray:
-            residual = (curvature.probabilities(logits, task.classes) - np.eye(task.classes)[task.y[span]])[
-                ..., 1:
-            ]
+            residual = (curvature.probabilities(logits, task.classes) - np.eye(task.classes)[task.y[span]])[..., 1:]
             counts = np.where(weights[span] > 0, weights[span], 1)
             factor = (likelihood.weights[0, span] * weights.sum()) ** 2 / counts
             return residual[..., None] * residual[..., None, :] * factor[:, None, None]

@@ -71,12 +71,8 @@ def weighted_grams(likelihood: Likelihood, points: np.ndarray, row_matrices: Row
         return (grams,)
 
     rows = max(64, min(likelihood.design.block_rows, 2**18 // (trials * outputs**2)))
-    threads = min(
-        cores(), 1 + HOST_WORKSPACE // (8 * trials * (outputs * terms) ** 2)
-    )  # each holds its own sum
-    (grams,) = likelihood.design.fold(
-        visit, size=None if likelihood.design.is_sparse else rows, threads=threads
-    )
+    threads = min(cores(), 1 + HOST_WORKSPACE // (8 * trials * (outputs * terms) ** 2))  # each holds its own sum
+    (grams,) = likelihood.design.fold(visit, size=None if likelihood.design.is_sparse else rows, threads=threads)
     whole = np.empty((outputs, outputs, trials, terms, terms))
     whole[left, right] = whole[right, left] = grams.reshape(trials, -1, terms, terms).swapaxes(0, 1)
     return whole.transpose(2, 0, 3, 1, 4).reshape(trials, outputs * terms, -1)

@@ -60,12 +60,13 @@ def solve(
 ) -> Arrays:
     """Fit trial k under the row weights `weights[weighting[k]]`, `l1[k]` and `l2[k]`.
 
-    Returns, with the trials first: `terms` (outputs, 1 + columns) in the units of the data, where a baseline
-    among more than two classes is a row of zeros; `outcome`; `objective`; `penalty`; `residual`; `passes`; `history`; `dropped`,
-    the terms left out as collinear; and `blame`, each term's part in a separation.
+    Returns, with the trials first: `terms` (outputs, 1 + columns) in the units of the data, where a baseline among
+    more than two classes is a row of zeros; `outcome`; `dropped`, the terms left out as collinear; `blame`, each
+    term's part in a separation; and `objective`, `penalty`, `residual`, `passes` and `history`.
     """
     refuse_large_result(len(l1) * task.outputs(penalised=True) * (task.design.width + 1), "coefficients")
-    work, members = [], []
+    work: list[Chunk] = []
+    members = []
     for penalised in (False, True):
         trials = np.flatnonzero((l1 + l2 > 0) == penalised)
         trials = trials[np.lexsort((l2[trials], l1[trials]))]
@@ -102,26 +103,14 @@ def _is_explicit(task: Task, penalised: bool) -> bool:
 
 
 def _solve_chunk(
-    task: Task,
-    weights: np.ndarray,
-    used: np.ndarray,
-    weighting: np.ndarray,
-    l1: np.ndarray,
-    l2: np.ndarray,
-    tick: Tick,
+    task: Task, weights: np.ndarray, used: np.ndarray, weighting: np.ndarray, l1: np.ndarray, l2: np.ndarray, tick: Tick
 ) -> Arrays:
     penalised = bool(l1[0] + l2[0] > 0)
-    columns = (
-        np.arange(task.design.width) if penalised else rank.independent_columns(task.design, weights.sum(0))
-    )
+    columns = np.arange(task.design.width) if penalised else rank.independent_columns(task.design, weights.sum(0))
     design = task.design if len(columns) == task.design.width else task.design.select(columns)
-    problem = _problem(
-        task, design, weights if len(used) == len(weights) else weights[used], weighting, l1, l2
-    )
+    problem = _problem(task, design, weights if len(used) == len(weights) else weights[used], weighting, l1, l2)
     explicit = _is_explicit(task, penalised)
-    start, hessians = starts.warm_start(
-        problem, np.unique(np.c_[l1, l2], axis=0, return_inverse=True)[1], explicit
-    )
+    start, hessians = starts.warm_start(problem, np.unique(np.c_[l1, l2], axis=0, return_inverse=True)[1], explicit)
 
     kept = np.r_[0, columns + 1]
     blame = np.zeros((len(problem), task.design.width + 1))
@@ -131,7 +120,7 @@ def _solve_chunk(
     else:
         solution = _to_rest(problem, start, hessians, task.tol)
     outcome = np.where(solution.converged, Outcome.CONVERGED, Outcome.UNCONVERGED)
-    for trial in np.flatnonzero(~solution.converged & (not penalised)):
+    for trial in np.flatnonzero(~solution.converged & (not penalised)).tolist():
         outcome[trial], blame[trial, kept] = _solve_carefully(problem, solution, trial)
 
     terms = np.zeros((len(problem), task.outputs(penalised=True), task.design.width + 1))
@@ -142,14 +131,7 @@ def _solve_chunk(
     dropped = np.ones(blame.shape, bool)
     dropped[:, kept] = False
     figures = {name: getattr(solution, name) for name in ("objective", "residual", "passes", "history")}
-    return {
-        "terms": terms,
-        "outcome": outcome,
-        "dropped": dropped,
-        "blame": blame,
-        "penalty": penalty,
-        **figures,
-    }
+    return {"terms": terms, "outcome": outcome, "dropped": dropped, "blame": blame, "penalty": penalty, **figures}
 
 
 def _problem(
@@ -158,16 +140,13 @@ def _problem(
     outputs = task.outputs(penalised=bool(l1[0] + l2[0] > 0))
     offset, unit = (each[weighting] for each in design.scaling(weights, task.scale))
     l1_terms, l2_terms = (
-        np.tile(np.pad(each, ((0, 0), (1, 0))), outputs)
-        for each in (l1[:, None] * unit, l2[:, None] * unit**2)
+        np.tile(np.pad(each, ((0, 0), (1, 0))), outputs) for each in (l1[:, None] * unit, l2[:, None] * unit**2)
     )
     if outputs == task.classes:
         l2_terms[:, 0] = 0.1  # softmax ignores a shift of all intercepts: this pins one, at no cost
     offset, unit = (np.insert(each, 0, first, 1)[:, None] for each, first in ((offset, 0), (unit, 1)))
     firth = task.firth / weights.sum(1)[weighting]
-    return Problem(
-        task.likelihood(weights, outputs, design), weighting, l1_terms, l2_terms, offset, unit, firth
-    )
+    return Problem(task.likelihood(weights, outputs, design), weighting, l1_terms, l2_terms, offset, unit, firth)
 
 
 def _to_rest(
@@ -194,19 +173,14 @@ def _solve_carefully(problem: Problem, solution: Solution, trial: int) -> tuple[
     weights = likelihood.weights[alone.weighting[0]]
     if len(rank.independent_columns(design, weights)) < design.width:
         return Outcome.UNIDENTIFIED, 0
-    if (
-        not alone.firth.any()
-        and (blame := separation.separating_terms(likelihood, alone.weighting[0])) is not None
-    ):
+    if not alone.firth.any() and (blame := separation.separating_terms(likelihood, alone.weighting[0])) is not None:
         return Outcome.SEPARATED, blame
 
     point = alone.shaped(solution.points[[trial]])
     for _ in range(ROUNDS // EASY_ROUNDS):
         white = whitened_at(likelihood, point, weights)
         unscaled = replace(alone, likelihood=white, offset=0 * alone.offset, unit=1 + 0 * alone.unit)
-        found = _to_rest(
-            unscaled, rebase(point, design, white.design).reshape(1, -1), None, None, careful=True
-        )
+        found = _to_rest(unscaled, rebase(point, design, white.design).reshape(1, -1), None, None, careful=True)
         point = rebase(alone.shaped(found.points), white.design, design)
         solution.passes[trial] += found.passes[0]
         if found.converged[0]:
@@ -229,6 +203,4 @@ def whitened_at(likelihood: Likelihood, point: np.ndarray, weights: np.ndarray) 
 
 def rebase(point: np.ndarray, old: Design, new: Design) -> np.ndarray:
     # Through the difference of the centres: a timestamp's plain intercept has too few digits to spare.
-    return replace(new, centre=new.centre - old.centre).from_plain(
-        replace(old, centre=0 * old.centre).to_plain(point)
-    )
+    return replace(new, centre=new.centre - old.centre).from_plain(replace(old, centre=0 * old.centre).to_plain(point))

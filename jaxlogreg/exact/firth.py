@@ -7,9 +7,7 @@ from jaxlogreg.exact import curvature, linear
 from jaxlogreg.exact.passes import Likelihood
 
 
-def log_prior(
-    likelihood: Likelihood, points: np.ndarray, weighting: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def log_prior(likelihood: Likelihood, points: np.ndarray, weighting: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """½·log det H and its gradient for each trial. The value is −inf where H is singular."""
     trials, outputs, terms = points.shape
     values, inverses = np.full(trials, -np.inf), np.zeros((trials, outputs * terms, outputs * terms))

@@ -21,12 +21,7 @@ class Solution(NamedTuple):
 
 
 def minimise(
-    problem: Problem,
-    start: np.ndarray,
-    steps: Steps,
-    limits: np.ndarray,
-    rounds: int,
-    settled: Settled | None = None,
+    problem: Problem, start: np.ndarray, steps: Steps, limits: np.ndarray, rounds: int, settled: Settled | None = None
 ) -> Solution:
     """Iterate until each trial's residuals are under its `limits`, or the rounds run out.
 
@@ -67,9 +62,7 @@ def minimise(
         rounding = 1e-13 * np.abs(value[trials]) + 1e-15 * problem.likelihood.outputs
         better = new_value <= value[trials] + 1e-4 * promised + rounding
         moved = trials[better]
-        steps.learn(
-            moved, (after - before)[better], new_gradient[better] - gradient[moved], length[moved] == 1
-        )
+        steps.learn(moved, (after - before)[better], new_gradient[better] - gradient[moved], length[moved] == 1)
         points[moved], value[moved], gradient[moved] = after[better], new_value[better], new_gradient[better]
         length[trials[~better]] *= _shrinkage((new_value - value[trials])[~better], promised[~better])
         history.append(np.where(active, value, np.nan))

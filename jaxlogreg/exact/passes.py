@@ -39,9 +39,7 @@ def _dense_terms(
     logits = coef @ X.T
     if len(coef) <= 8:  # XLA would fuse so thin a product into a loop that is half as fast
         logits = jax.lax.optimization_barrier(X @ coef.T).T
-    loss, residuals = _row_terms(
-        (logits + intercept).reshape(len(weighting), -1, len(y)), y, weights, weighting
-    )
+    loss, residuals = _row_terms((logits + intercept).reshape(len(weighting), -1, len(y)), y, weights, weighting)
     residuals = jax.lax.optimization_barrier(residuals.reshape(logits.shape))
     return loss, jnp.concatenate([residuals.sum(1, keepdims=True), residuals @ X], 1)
 
@@ -72,8 +70,7 @@ class Likelihood:
         weighting = np.pad(weighting, (0, -count % slab)).astype(np.int32)
         flat = points.reshape(-1, slab * points.shape[1], points.shape[2])
         slabs = [
-            (each[:, 1:], each[:, :1], group)
-            for each, group in zip(flat, weighting.reshape(-1, slab), strict=True)
+            (each[:, 1:], each[:, :1], group) for each, group in zip(flat, weighting.reshape(-1, slab), strict=True)
         ]
         with jax.enable_x64(True):
             placed = [] if self.design.is_sparse else self.placement.put(slabs)
@@ -100,9 +97,7 @@ class Likelihood:
 
         visit = visit_sparse if self.design.is_sparse else visit_dense
         sums = self.design.fold(visit, size=size, threads=self.placement.threads)
-        return np.concatenate(sums[::2])[:count], np.concatenate(sums[1::2]).reshape(points.shape)[
-            :count, absent:
-        ]
+        return np.concatenate(sums[::2])[:count], np.concatenate(sums[1::2]).reshape(points.shape)[:count, absent:]
 
     def _shapes(self, trials: int) -> tuple[int, int]:
         """The number of trials and of rows in one call of the kernel."""

@@ -47,10 +47,7 @@ class Problem:
         value, gradient = self.likelihood.evaluate(self.shaped(points), self.weighting[trials])
         if self.firth.any():
             prior, slope = firth.log_prior(self.likelihood, self.shaped(points), self.weighting[trials])
-            value, gradient = (
-                value - self.firth[trials] * prior,
-                gradient - self.firth[trials, None, None] * slope,
-            )
+            value, gradient = (value - self.firth[trials] * prior, gradient - self.firth[trials, None, None] * slope)
         return value + self.penalty(points, trials), gradient.reshape(points.shape) + self.l2[trials] * points
 
     def penalty(self, points: np.ndarray, trials: np.ndarray) -> np.ndarray:

@@ -48,7 +48,8 @@ def independent_columns(design: Design, weights: np.ndarray) -> np.ndarray:
     if linear.is_definite(gram[np.ix_(present, present)], 1e-8):
         return present[1:] - 1
 
-    triangle, kept = _triangle(design, rows), []
+    triangle = _triangle(design, rows)
+    kept: list[int] = []
     basis = np.zeros_like(triangle)
     for term, column in enumerate(triangle.T):
         new, known = column, basis[: len(kept)]
@@ -62,9 +63,7 @@ def independent_columns(design: Design, weights: np.ndarray) -> np.ndarray:
 
 def whitened(design: Design, weights: Callable[[slice], np.ndarray]) -> Design:
     """The design in a basis that is orthonormal under these row weights, by QR, which squares no error."""
-    triangle = _triangle(
-        design, lambda span: with_ones(dense(design.block(span))) * np.sqrt(weights(span))[:, None]
-    )
+    triangle = _triangle(design, lambda span: with_ones(dense(design.block(span))) * np.sqrt(weights(span))[:, None])
     centre = design.centre + triangle[0, 1:] / triangle[0, 0]
     spread = triangle[1:, 1:] / abs(triangle[0, 0])
     flat = np.flatnonzero(spread.diagonal() == 0)
@@ -80,7 +79,7 @@ def _triangle(design: Design, rows: Callable[[slice], Matrix]) -> np.ndarray:
     """R of a QR factorisation of all the rows, a block at a time."""
 
     def stacked(*parts: np.ndarray) -> np.ndarray:
-        return np.linalg.qr(np.concatenate(parts), mode="r")
+        return np.asarray(np.linalg.qr(np.concatenate(parts), mode="r"))
 
     nothing = np.zeros((design.width + 1,) * 2)
     return design.fold(lambda span: (stacked(dense(rows(span)), nothing),), stacked, size=4096, threads=1)[0]

@@ -60,8 +60,7 @@ def _leads(rows: sparse.csr_array, y: np.ndarray, classes: int) -> sparse.csr_ar
     """The matrix that takes a direction to the lead of each row's own class over each other class."""
     rivals = [(y + shift) % classes for shift in range(1, classes)]
     blocks = [
-        [rows * ((y == label) * 1.0 - (rival == label))[:, None] for label in range(1, classes)]
-        for rival in rivals
+        [rows * ((y == label) * 1.0 - (rival == label))[:, None] for label in range(1, classes)] for rival in rivals
     ]
     leads = sparse.block_array(blocks, format="csr")
     leads.eliminate_zeros()

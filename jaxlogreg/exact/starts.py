@@ -26,9 +26,7 @@ def warm_start(problem: Problem, rank: np.ndarray, explicit: bool) -> tuple[np.n
         ranks, examples = np.unique(rank, return_index=True)
         chosen = np.unique(np.linspace(0, len(ranks) - 1, ANCHORS).round().astype(int))
         pooled = replace(likelihood, weights=likelihood.weights.mean(0, keepdims=True))
-        pilot = replace(
-            problem.subset(examples[chosen]), likelihood=pooled, weighting=np.zeros(len(chosen), int)
-        )
+        pilot = replace(problem.subset(examples[chosen]), likelihood=pooled, weighting=np.zeros(len(chosen), int))
         points, hessians = _solve_roughly(pilot, problem.reach, problem.design.rows, explicit)
         position = np.interp(rank, ranks[chosen], np.arange(len(chosen)))
         return _between(points, position), None if hessians is None else _between(hessians, position)

@@ -12,9 +12,7 @@ CERTAIN = 1e-9  # the least eigenvalue at which a Newton step is accurate enough
 
 
 class Steps(Protocol):
-    def propose(
-        self, trials: np.ndarray, points: np.ndarray, gradient: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def propose(self, trials: np.ndarray, points: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each trial's step, and the signs that its terms must keep on the way (0 for any)."""
 
     def learn(self, trials: np.ndarray, step: np.ndarray, change: np.ndarray, whole: np.ndarray) -> None:
@@ -24,9 +22,7 @@ class Steps(Protocol):
 class MatrixSteps:
     """`proven` marks the trials whose unpenalised optimum is known to be finite and near."""
 
-    def __init__(
-        self, problem: Problem, hessians: np.ndarray | None, prove: bool, always_fresh: bool = False
-    ) -> None:
+    def __init__(self, problem: Problem, hessians: np.ndarray | None, prove: bool, always_fresh: bool = False) -> None:
         count, size = problem.l2.shape
         self.problem = problem
         self.stale = np.full(count, hessians is None)
@@ -40,9 +36,7 @@ class MatrixSteps:
         # Firth's objective has more curvature than H, which only BFGS can learn.
         self.patience = 8 if problem.firth.any() else 0 if cheap else 2
 
-    def propose(
-        self, trials: np.ndarray, points: np.ndarray, gradient: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def propose(self, trials: np.ndarray, points: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         l1 = self.problem.l1[trials]
         fresh = self._needs_refresh(trials, lasso.subgradient(gradient, points, l1))
         if fresh.any():

@@ -18,22 +18,15 @@ class WideSteps:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
 
-    def propose(
-        self, trials: np.ndarray, points: np.ndarray, gradient: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def propose(self, trials: np.ndarray, points: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         l1 = self.problem.l1[trials]
         slope = lasso.subgradient(gradient, points, l1)
         steps, signs, free = np.zeros_like(points), np.zeros_like(points), np.zeros(points.shape, bool)
         for at, trial in enumerate(trials):
             terms = lasso.widened_support(slope[at], points[at], l1[at], growth=1)
-            if (
-                len(terms) <= MAX_WORKING_SET
-                and self.problem.design.rows * len(terms) ** 2 <= MAX_WORKING_OPERATIONS
-            ):
+            if len(terms) <= MAX_WORKING_SET and self.problem.design.rows * len(terms) ** 2 <= MAX_WORKING_OPERATIONS:
                 hessian = self._hessian(trial, points[at], terms)
-                steps[at, terms] = lasso.newton_step(
-                    hessian, gradient[at, terms], points[at, terms], l1[at, terms]
-                )
+                steps[at, terms] = lasso.newton_step(hessian, gradient[at, terms], points[at, terms], l1[at, terms])
             else:
                 free[at, terms] = True
         if (large := free.any(1)).any():
@@ -50,9 +43,7 @@ class WideSteps:
         output, term = np.divmod(terms, problem.design.width + 1)
         used, place = np.unique(term, return_inverse=True)  # the intercept is always among them
         narrow = replace(problem.likelihood, design=problem.design.select(used[1:] - 1))
-        (hessian,) = curvature.hessians(
-            narrow, problem.shaped(point[None])[..., used], problem.weighting[[trial]]
-        )
+        (hessian,) = curvature.hessians(narrow, problem.shaped(point[None])[..., used], problem.weighting[[trial]])
         if problem.likelihood.outputs > 1:
             hessian = hessian[np.ix_(*[output * len(used) + place] * 2)]
         np.einsum("ii->i", hessian)[:] += problem.l2[trial, terms]
@@ -63,9 +54,7 @@ class WideSteps:
     ) -> np.ndarray:
         """Solve H·Δ = −slope on the free terms, more tightly as the optimum nears. Trials share each pass."""
         problem = self.problem
-        product = curvature.HessianProducts(
-            problem.likelihood, problem.shaped(points), problem.weighting[trials]
-        )
+        product = curvature.HessianProducts(problem.likelihood, problem.shaped(points), problem.weighting[trials])
         diagonal = product.diagonal.reshape(points.shape) + problem.l2[trials]
         scale = free / np.where(diagonal > 1e-150, diagonal, 1e-150)
         step, residual = np.zeros_like(points), -slope * free

@@ -29,16 +29,12 @@ def read(path: Path) -> tuple[dict[str, Any], bool]:
     keys: dict[str, Any] = {}
     for name, content in document.items():
         entries = (
-            {f"{name}.{key}": value for key, value in content.items()}
-            if isinstance(content, dict)
-            else {name: content}
+            {f"{name}.{key}": value for key, value in content.items()} if isinstance(content, dict) else {name: content}
         )
         for dotted, value in entries.items():
             key = _key(dotted)
             if key in keys:
-                raise InputError(
-                    f"{full_name(key)} affects no trial, because sweep.{key} replaces it. Remove one."
-                )
+                raise InputError(f"{full_name(key)} affects no trial, because sweep.{key} replaces it. Remove one.")
             keys[key] = _as_axis(dotted, value)
         if not entries and name not in SECTIONS:
             raise InputError(f"Unknown section [{name}]. {suggestion(name, SECTIONS)}")
@@ -111,8 +107,4 @@ def _key(dotted: str) -> str:
 
 
 def _as_axis(dotted: str, value: Any) -> Any:
-    return (
-        [value]
-        if dotted.startswith("sweep.") and not isinstance(value, list | dict) and value != "auto"
-        else value
-    )
+    return [value] if dotted.startswith("sweep.") and not isinstance(value, list | dict) and value != "auto" else value

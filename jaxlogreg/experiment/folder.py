@@ -16,16 +16,7 @@ from jaxlogreg.settings import Settings
 
 MARKER = ".run.json"
 CHUNKS = ".chunks"
-OUTPUTS = (
-    "config.toml",
-    "trials.csv",
-    "history.csv",
-    "model.json",
-    "summary.json",
-    "report.html",
-    "figures",
-    CHUNKS,
-)
+OUTPUTS = ("config.toml", "trials.csv", "history.csv", "model.json", "summary.json", "report.html", "figures", CHUNKS)
 
 
 def identify(settings: Settings) -> dict[str, str]:
@@ -36,10 +27,7 @@ def identify(settings: Settings) -> dict[str, str]:
     else:
         for path in filter(Path.is_file, [Path(source), *sorted(Path(source).rglob("*"))]):
             with path.open("rb") as file:
-                data.update(
-                    path.relative_to(source).as_posix().encode()
-                    + hashlib.file_digest(file, "sha256").digest()
-                )
+                data.update(path.relative_to(source).as_posix().encode() + hashlib.file_digest(file, "sha256").digest())
     config = json.dumps([settings.in_effect() | {"source": None}, list(settings.axes)])
     return {"data": data.hexdigest(), "config": hashlib.sha256(config.encode()).hexdigest()}
 

@@ -49,27 +49,20 @@ class _Tally:
         rows = np.concatenate(self._kept)
         auc = metrics.auc(rows[:, 2:], rows[:, 1].astype(int), np.ones(len(rows)))
         scores = {"accuracy": self._confusion.trace() / count, "log_loss": self._loss / count, "auc": auc}
-        return scores | {
-            "confusion": self._confusion.astype(int).tolist(),
-            "auc_rows": len(rows),
-            "rows": int(count),
-        }
+        return scores | {"confusion": self._confusion.astype(int).tolist(), "auc_rows": len(rows), "rows": int(count)}
 
 
 def write_predictions(model: Classifier, source: str, data: Data, sink: BinaryIO) -> Outcome:
-    findings, tally, rows, strangers = Findings(), _Tally(model), 0, {}
+    findings, tally, rows = Findings(), _Tally(model), 0
+    strangers: dict[str, int] = {}
     labels, target = model.schema.classes, model.schema.target
     for number, (batch, logits) in enumerate(model.stream(source, findings, data)):
         probabilities = np.exp(metrics.log_probabilities(logits))
         names = (
-            {"probability": 1}
-            if len(labels) == 2
-            else {f"probability[{label}]": at for at, label in enumerate(labels)}
+            {"probability": 1} if len(labels) == 2 else {f"probability[{label}]": at for at, label in enumerate(labels)}
         )
         prediction = pa.array(labels).take(metrics.decide(probabilities, model.threshold))
-        table = pa.table(
-            {"prediction": prediction, **{name: probabilities[:, at] for name, at in names.items()}}
-        )
+        table = pa.table({"prediction": prediction, **{name: probabilities[:, at] for name, at in names.items()}})
         sink.write(csv_bytes(table, header=not number))
         rows += len(table)
         if (batch.extra if isinstance(batch, Numbers) else batch).has(target):
@@ -81,9 +74,7 @@ def write_predictions(model: Classifier, source: str, data: Data, sink: BinaryIO
     if gaps := [f"{name!r} ({count:,})" for name, count in findings.gaps.items() if count]:
         notes.append(f"Gaps were filled as in training: {', '.join(gaps[:20])}{', …' * (len(gaps) > 20)}.")
     if strangers:
-        notes.append(
-            f"Rows labelled {listing(list(strangers))} are not scored: the classes are {listing(labels)}."
-        )
+        notes.append(f"Rows labelled {listing(list(strangers))} are not scored: the classes are {listing(labels)}.")
     scores = tally.scores()
     if scores and scores["auc_rows"] < scores["rows"]:
         notes.append(f"AUC is estimated from {scores['auc_rows']:,} random rows.")

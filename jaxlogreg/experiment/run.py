@@ -45,10 +45,7 @@ class Run(Displayed):
 
 
 def run(
-    path: str | os.PathLike[str],
-    out: str | os.PathLike[str] | None = None,
-    resume: bool = False,
-    **settings: Any,
+    path: str | os.PathLike[str], out: str | os.PathLike[str] | None = None, resume: bool = False, **settings: Any
 ) -> Run:
     """Run a config, with any settings replaced, and write its folder (by default, under runs/)."""
     keys, descent = config.read(Path(path))
@@ -68,9 +65,7 @@ def execute(
     if settings.data.source is None:
         raise InputError("The config names no data. Set source in [data].")
     if any(map(callable, settings.values("loss") + settings.values("optimizer"))):
-        raise InputError(
-            "A run must be repeatable from its config. Pass a function of your own to sweep instead."
-        )
+        raise InputError("A run must be repeatable from its config. Pass a function of your own to sweep instead.")
     identity = identify(settings)
     digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()
     path = out or Path("runs") / f"{name}-{digest[:8]}"
@@ -78,9 +73,7 @@ def execute(
         raise InputError("The processes were given different data or settings. Launch them all alike.")
     with cluster.sharing_errors():
         if cluster.is_leader() and resume and not out and not path.exists():
-            raise InputError(
-                f"There is no run to resume at {path}: the data or the config changed, or it used --out."
-            )
+            raise InputError(f"There is no run to resume at {path}: the data or the config changed, or it used --out.")
         folder = RunFolder(path, identity, resume, on_progress) if cluster.is_leader() else None
 
     data = dataset.prepare(settings.data.source, None, None, settings)

@@ -34,9 +34,7 @@ def summarise(study: Study, seconds: dict[str, float]) -> dict[str, Any]:
     if sweep := study.sweep:
         results |= {
             "statuses": {name: sweep.statuses.count(name) for name in STATUSES},
-            "ties": [
-                setting.values for setting, tied in zip(sweep.ranked[1:], sweep.tied[1:], strict=True) if tied
-            ],
+            "ties": [setting.values for setting, tied in zip(sweep.ranked[1:], sweep.tied[1:], strict=True) if tied],
             "edge": sweep.edge,
             "optimum": best and sweep.optimum.objective[sweep.best_trial],
             "gap": best and sweep.optimum.gap[sweep.best_trial],

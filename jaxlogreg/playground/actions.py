@@ -66,13 +66,7 @@ def train(request: Training) -> dict[str, Any]:
         curves = result.arrays["objective"][trial], result.arrays["train_accuracy"][trial]
         epochs = np.column_stack([intercept, coef, *curves])
         finite = epochs[np.isfinite(epochs).all(1)]
-        runs.append(
-            {
-                "rate": request.learning_rate[trial],
-                "status": result.statuses[trial],
-                "epochs": finite.tolist(),
-            }
-        )
+        runs.append({"rate": request.learning_rate[trial], "status": result.statuses[trial], "epochs": finite.tolist()})
     return {"runs": runs, "best": result.best_trial if result.usable else 0}
 
 
@@ -82,26 +76,19 @@ def export(request: Training) -> dict[str, Any]:
     if request.generated:
         source = {"source": "two_clusters", **request.generated.model_dump()}
     else:
-        files[POINTS_FILE] = csv_bytes(
-            pa.table(list(zip(*request.points, strict=True)), ["x1", "x2", "y"])
-        ).decode()
-    return {
-        "files": files
-        | {"playground.toml": config.to_toml(Settings.parse(request.keys() | source, descent=True))}
-    }
+        files[POINTS_FILE] = csv_bytes(pa.table(list(zip(*request.points, strict=True)), ["x1", "x2", "y"])).decode()
+    return {"files": files | {"playground.toml": config.to_toml(Settings.parse(request.keys() | source, descent=True))}}
 
 
 def read_table(content: bytes) -> dict[str, Any]:
     """The numeric columns of a CSV, and those of two classes, with null in the gaps."""
     try:
-        table = Table.concatenate(
-            list(delimited.stream(partial(pa.BufferReader, content), [], "utf-8", None))
-        )
+        table = Table.concatenate(list(delimited.stream(partial(pa.BufferReader, content), [], "utf-8", None)))
     except (UnicodeError, csv.Error, pa.ArrowException) as error:
         raise InputError(f"The file cannot be read as CSV in UTF-8 ({error!s:.100}). Save it so.") from None
     if not 2 <= table.rows <= MAX_POINTS or len(table.names) > MAX_COLUMNS:
         raise InputError(
-            f"The playground takes 2 to {MAX_POINTS:,} rows of up to {MAX_COLUMNS} columns. Use the command line for more."
+            f"The playground takes 2 to {MAX_POINTS:,} rows of up to {MAX_COLUMNS} columns. For more, use `fit`."
         )
     features, targets, notes = [], [], []
     for column in map(table.cells, table.names):
@@ -114,9 +101,7 @@ def read_table(content: bytes) -> dict[str, Any]:
         except InputError as error:
             notes.append(str(error))
     if len(features) < 2 or not targets:
-        raise InputError(
-            " ".join(["The file needs two numeric columns and a column of two classes.", *notes[:2]])
-        )
+        raise InputError(" ".join(["The file needs two numeric columns and a column of two classes.", *notes[:2]]))
     return {"features": features, "targets": targets, "notes": notes[:2]}
 
 

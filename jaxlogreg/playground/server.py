@@ -50,9 +50,7 @@ def _action(name: str, act: Callable[[bytes], Any]) -> Route:
         async for part in request.stream():
             body += part
             if len(body) > MAX_BYTES:
-                return _refusal(
-                    413, f"That is over the limit of {MAX_BYTES // 2**20} MB. Use the command line."
-                )
+                return _refusal(413, f"That is over the limit of {MAX_BYTES // 2**20} MB. Use the command line.")
         try:
             return JSONResponse(await run_in_threadpool(act, bytes(body)))
         except ValidationError as error:
@@ -79,9 +77,7 @@ def serve(port: int, announce: Callable[[str], None]) -> None:
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
-        raise InputError(
-            f"Cannot listen on port {port} ({error.strerror}). Choose another with --port."
-        ) from None
+        raise InputError(f"Cannot listen on port {port} ({error.strerror}). Choose another with --port.") from None
     announce(f"http://127.0.0.1:{listener.getsockname()[1]}/")
     with listener, suppress(KeyboardInterrupt):
         uvicorn.Server(uvicorn.Config(application(), log_level="warning")).run([listener])

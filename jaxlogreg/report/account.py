@@ -19,15 +19,11 @@ def sentence(facts: dict[str, Any]) -> str:
 def columns(facts: dict[str, Any]) -> pa.Table:
     """Each column's type and gaps. Many complete numeric columns share one line."""
     plain = [
-        entry
-        for entry in facts["columns"]
-        if entry["kind"] == "number" and not entry["gaps"] and not entry["left_out"]
+        entry for entry in facts["columns"] if entry["kind"] == "number" and not entry["gaps"] and not entry["left_out"]
     ]
     merged = {entry["name"] for entry in plain} if len(plain) > 12 else set()
     rows = (
-        [{"column": f"{len(plain):,} columns, from {plain[0]['name']}", "type": "number", "gaps": 0}]
-        if merged
-        else []
+        [{"column": f"{len(plain):,} columns, from {plain[0]['name']}", "type": "number", "gaps": 0}] if merged else []
     )
     for entry in facts["columns"]:
         kind = f"category, {entry['levels']:,} levels" if entry.get("levels") else entry["kind"]

@@ -25,13 +25,10 @@ def pictures(study: Study, model: Classifier) -> Iterator[Picture]:
 
 def _intervals(study: Study, model: Classifier) -> Picture:
     table = (study.bootstrap or model).summary()
-    spreads = np.asarray(
-        model.table(spread=np.broadcast_to(np.r_[0, study.spreads], model.values.shape))["spread"]
-    )
+    spreads = np.asarray(model.table(spread=np.broadcast_to(np.r_[0, study.spreads], model.values.shape))["spread"])
     has_bounds = "lower" in table.column_names
     value, lower, upper = (
-        np.asarray(table[name if has_bounds else "coefficient"]) * spreads
-        for name in ("coefficient", "lower", "upper")
+        np.asarray(table[name if has_bounds else "coefficient"]) * spreads for name in ("coefficient", "lower", "upper")
     )
     shown = [at for at in np.argsort(-np.abs(value), kind="stable") if spreads[at]][:MOST_TERMS]
     rows = table.take(np.array(shown, int)).to_pylist()
@@ -46,7 +43,7 @@ def _intervals(study: Study, model: Classifier) -> Picture:
     axes.set_yticks(range(len(shown)), names)
     axes.set_ylim(len(shown) - 0.4, -0.6)
     bars = f" Bars are 95% {'bootstrap' if study.bootstrap else 'Wald'} intervals." * has_bounds
-    caption = f"Each coefficient times its column's standard deviation, so that they compare; the largest {len(shown)}.{bars}"
+    caption = f"The largest {len(shown)} coefficients, each times its column's standard deviation.{bars}"
     return Picture("coefficients", "Coefficients", caption, axes.figure)
 
 
@@ -61,9 +58,7 @@ def _along_the_path(validation: CrossValidation, spreads: np.ndarray) -> Iterato
     x = place[order]
 
     def new_axes(label: str) -> tuple[Axes, list[tuple[object, str]]]:
-        axes = style.new_axes(
-            name + f" (0 is drawn at {show(smallest / 10)})" * (not strengths[name].all()), label
-        )
+        axes = style.new_axes(name + f" (0 is drawn at {show(smallest / 10)})" * (not strengths[name].all()), label)
         style.logarithmic(axes, "x", x[0] / 1.3, x[-1] * 1.3)
         minimum = axes.axvline(place[validation.best_index], color="black", linewidth=1)
         simplest = axes.axvline(place[validation.simplest_index], color="black", linewidth=1, linestyle=":")
@@ -85,9 +80,7 @@ def _along_the_path(validation: CrossValidation, spreads: np.ndarray) -> Iterato
     paths = (validation.coef.mean(1) * spreads).reshape(len(place), -1)
     ranked = np.argsort(-np.abs(paths[validation.best_index]), kind="stable")[:MOST_PATHS]
     axes.add_collection(
-        LineCollection(
-            [np.column_stack([x, paths[order, at]]) for at in ranked[6:]], colors="#c5cad3", linewidths=0.6
-        )
+        LineCollection([np.column_stack([x, paths[order, at]]) for at in ranked[6:]], colors="#c5cad3", linewidths=0.6)
     )
     terms, classes = validation.best.schema.terms[1:], validation.best.schema.classes
     entries = []

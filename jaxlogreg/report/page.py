@@ -19,9 +19,7 @@ def render(study: Study, results: dict[str, Any], config: str) -> dict[str, byte
     files, sections = {}, []
     with matplotlib.rc_context(style.SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the viewer's own fonts draw an SVG's text
-        groups: dict[str, Any] = (
-            {"The sweep": sweeps.pictures(study.sweep, study.critical_rate)} if study.sweep else {}
-        )
+        groups: dict[str, Any] = {"The sweep": sweeps.pictures(study.sweep, study.critical_rate)} if study.sweep else {}
         if study.best and study.scored:
             groups |= {} if study.sweep else {"The fit": fits.pictures(study, study.best)}
             groups["Predictions"] = predictions.pictures(study.best, study.scored)
@@ -36,9 +34,7 @@ def render(study: Study, results: dict[str, Any], config: str) -> dict[str, byte
 
     tables = [("Settings, best first", html_table(study.sweep.summary(), 15))] if study.sweep else []
     tables += [("Coefficients", html_table(study.best.summary(), 200))] if study.best else []
-    tables += (
-        [(study.bootstrap.answer, html_table(study.bootstrap.summary(), 200))] if study.bootstrap else []
-    )
+    tables += [(study.bootstrap.answer, html_table(study.bootstrap.summary(), 200))] if study.bootstrap else []
     facts = study.data.account
     source = resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8")
     page = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined).render(

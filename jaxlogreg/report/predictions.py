@@ -38,9 +38,7 @@ def _roc(model: Classifier, scored: Scored) -> Picture:
     curves = metrics.one_against_rest(scored.logits, scored.y, scored.weights)
     for number, (label, (false, true)) in enumerate(list(curves.items())[:MOST_CLASSES]):
         (line,) = axes.plot(false, true, markevery=0.2 if len(curves) > 1 else [], **style.series(number))
-        entries.append(
-            (line, f"{style.short(model.schema.classes[label], 14)}: AUC {np.trapezoid(true, false):.3f}")
-        )
+        entries.append((line, f"{style.short(model.schema.classes[label], 14)}: AUC {np.trapezoid(true, false):.3f}"))
     style.legend(axes, entries)
     return Picture("roc", "ROC", f"On {scored.name}. The dotted line is chance.", axes.figure)
 
@@ -51,8 +49,7 @@ def _calibration(scored: Scored, probabilities: np.ndarray) -> Picture:
     happened = scored.y == (1 if binary else probabilities.argmax(1))
     bins = np.array_split(np.argsort(claimed, kind="stable"), np.clip(len(claimed) // 15, 1, 10))
     means = [
-        [np.average(values[rows], weights=scored.weights[rows]) for rows in bins]
-        for values in (claimed, happened)
+        [np.average(values[rows], weights=scored.weights[rows]) for rows in bins] for values in (claimed, happened)
     ]
     axes = _unit_square("predicted probability" + " of the likeliest class" * (not binary), "observed share")
     axes.plot(*means, **style.series(0))
@@ -72,26 +69,15 @@ def _confusion(model: Classifier, scored: Scored) -> Picture:
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1e-300)
     axes.imshow(shares, "Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
     places = range(0, len(counts), -(-len(counts) // CONFUSION_CLASSES))
-    axes.set_xticks(
-        places, [style.short(model.schema.classes[at], max(4, 44 // len(places))) for at in places]
-    )
+    axes.set_xticks(places, [style.short(model.schema.classes[at], max(4, 44 // len(places))) for at in places])
     axes.set_yticks(places, [style.short(model.schema.classes[at], 14) for at in places])
     for (row, column), count in np.ndenumerate(counts) if len(counts) <= CONFUSION_CLASSES else ():
         colour = "white" if shares[row, column] > 0.55 else "black"
         axes.text(
-            column,
-            row,
-            f"{count:.6g}",
-            ha="center",
-            va="center",
-            color=colour,
-            fontsize=13 if len(counts) < 5 else 8,
+            column, row, f"{count:.6g}", ha="center", va="center", color=colour, fontsize=13 if len(counts) < 5 else 8
         )
     return Picture(
-        "confusion",
-        "Confusion matrix",
-        f"On {scored.name}, shaded by the share of each true class.",
-        axes.figure,
+        "confusion", "Confusion matrix", f"On {scored.name}, shaded by the share of each true class.", axes.figure
     )
 
 
@@ -127,19 +113,13 @@ def _boundary(model: Classifier, scored: Scored, columns: np.ndarray) -> Picture
         )
         if np.ptp(decided):
             axes.contour(
-                *grid,
-                logits[..., 0],
-                [np.log(model.threshold / (1 - model.threshold))],
-                colors="black",
-                linewidths=1.2,
+                *grid, logits[..., 0], [np.log(model.threshold / (1 - model.threshold))], colors="black", linewidths=1.2
             )
     else:
         axes.contourf(*grid, decided, np.arange(h.shape[-1] + 1) - 0.5, colors=style.COLOURS, alpha=0.2)
     entries: list[tuple[Any, str]] = []
     for label in shown:
-        look = style.series(label) | {"linestyle": "", "markersize": 3.5, "alpha": 0.75}
-        entries.append(
-            (axes.plot(*columns[y == label].T, **look)[0], style.short(model.schema.classes[label]))
-        )
+        look: dict[str, Any] = style.series(label) | {"linestyle": "", "markersize": 3.5, "alpha": 0.75}
+        entries.append((axes.plot(*columns[y == label].T, **look)[0], style.short(model.schema.classes[label])))
     style.legend(axes, entries)
     return Picture("boundary", "The decision boundary", f"The points are from {scored.name}.", axes.figure)

@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from jaxlogreg.display import show, show_settings
+from jaxlogreg.display import show
 from jaxlogreg.report import style
 from jaxlogreg.report.style import Picture
 from jaxlogreg.studies.ranking import Setting
@@ -32,9 +32,7 @@ def pictures(sweep: Sweep, critical_rate: float | None) -> Iterator[Picture]:
 
 def _useful_range(sweep: Sweep) -> tuple[float, float]:
     """From just under the best score to a few times it, or to the worst usable one if that is less."""
-    scores = [sweep.scores[setting.trials] for setting in sweep.ranked if setting.usable] or [
-        np.array([0.0, 1.0])
-    ]
+    scores = [sweep.scores[setting.trials] for setting in sweep.ranked if setting.usable] or [np.array([0.0, 1.0])]
     low, high = float(min(map(np.min, scores))), float(max(map(np.max, scores)))
     high = max(min(high, max(4 * low, low + 0.1), low + 0.35), low + 1e-3)
     return low - 0.07 * (high - low), high + 0.07 * (high - low)
@@ -83,9 +81,7 @@ def _learning_rates(sweep: Sweep, critical_rate: float | None) -> Picture:
     style.logarithmic(axes, "x", min(rates) / 1.5, max(rates) * 1.5)
     axes.set_ylim(_useful_range(sweep))
     style.legend(axes, entries)
-    caption = (
-        "Lines are means over seeds, and bands span the seeds. A cross at the top marks a rate that diverged."
-    )
+    caption = "Lines are means over seeds, and bands span the seeds. A cross at the top marks a rate that diverged."
     if len(sweep.ranked) > sum(map(len, lines.values())):
         caption += " Each point uses the best of the other swept settings."
     return Picture("learning_rates", "Loss against learning rate", caption, axes.figure)
@@ -111,12 +107,7 @@ def _heat_map(sweep: Sweep, across: str, down: str) -> Picture:
         axes.plot(*np.nonzero(np.isnan(scores))[::-1], "x", color=style.GREY, markersize=4)
     best = next(iter(cells))
     axes.plot(
-        columns.index(best[0]),
-        rows.index(best[1]),
-        "k*",
-        markersize=12,
-        markeredgecolor="white",
-        markeredgewidth=0.6,
+        columns.index(best[0]), rows.index(best[1]), "k*", markersize=12, markeredgecolor="white", markeredgewidth=0.6
     )
     for axis, values, most in ((axes.xaxis, columns, 7), (axes.yaxis, rows, 10)):
         places = range(0, len(values), -(-len(values) // most))
@@ -129,7 +120,7 @@ def _heat_map(sweep: Sweep, across: str, down: str) -> Picture:
         )
     axes.set_title(f"{down}, down the side", loc="left", fontsize=9.5)
     axes.figure.colorbar(image, axes.figure.add_axes((0.85, 0.1375, 0.025, 0.7625)), extend="max")
-    caption = f"Mean {sweep.criterion} log-loss: brighter is better. The star is the best setting, and grey cells diverged."
+    caption = f"Mean {sweep.criterion} log-loss: brighter is better. The star is the best; grey cells diverged."
     return Picture("heat_map", f"{across} against {down}", caption, axes.figure)
 
 
@@ -147,11 +138,7 @@ def _draw_curves(axes: Axes, sweep: Sweep, curves: np.ndarray) -> list[tuple[Any
         if setting.usable:
             trial = min(setting.trials, key=sweep.scores.__getitem__)
             (line,) = axes.plot(
-                epochs + 1,
-                curves[trial, epochs],
-                markevery=0.12,
-                markersize=4,
-                **_optimizer_style(sweep, optimizer),
+                epochs + 1, curves[trial, epochs], markevery=0.12, markersize=4, **_optimizer_style(sweep, optimizer)
             )
             entries.append((line, f"{style.short(optimizer)} {setting.values['learning_rate']:.2g}"))
     axes.set_xlim(0, curves.shape[1] + 0.5)
@@ -164,7 +151,7 @@ def _learning_curves(sweep: Sweep) -> Picture:
     style.legend(axes, _draw_curves(axes, sweep, sweep.arrays[name]))
     (low, high), curve = _useful_range(sweep), sweep.arrays[name][sweep.best_trial]
     axes.set_ylim(min(low, np.nanmin(curve) - 0.03 * (high - low)), max(high, np.nanquantile(curve, 0.97)))
-    caption = f"The best rate of each optimizer, over other settings in grey. The best of all has {show_settings(sweep.ranked[0].values)}."
+    caption = "The best rate of each optimizer, over other settings in grey."
     return Picture("learning_curves", "Learning curves", caption, axes.figure)
 
 
@@ -176,5 +163,5 @@ def _gaps(sweep: Sweep) -> Picture:
     shown = gaps[[setting.trials[0] for setting in sweep.ranked if setting.usable]]
     shown = shown[np.isfinite(shown)] if np.isfinite(shown).any() else np.ones(1)
     style.logarithmic(axes, "y", shown.min() / 2, max(min(shown.max() * 2, 10), shown.min() * 20))
-    caption = f"The same trials, on a log scale that stops at the rounding level, {show(floor)}. The best on held-out rows need not be the nearest."
+    caption = f"The same trials, down to rounding at {show(floor)}. The best on held-out rows may not be nearest."
     return Picture("gap", "The gap to the optimum", caption, axes.figure)

@@ -50,9 +50,7 @@ class Bootstrap(Displayed):
         """Percentile bounds (2, outputs, terms), over the replicates that have an estimate."""
         if self.failed.all():
             return np.full((2, *self.model.values.shape), np.nan)
-        return np.quantile(
-            self.fits.arrays["terms"][~self.failed], [(1 - level) / 2, (1 + level) / 2], axis=0
-        )
+        return np.quantile(self.fits.arrays["terms"][~self.failed], [(1 - level) / 2, (1 + level) / 2], axis=0)
 
     def summary(self) -> pa.Table:
         lower, upper = self.intervals()
@@ -103,6 +101,5 @@ def bootstrap_dataset(data: Dataset, settings: Settings, model: Classifier, moni
     parts = [range(start, min(start + size, count)) for start in range(0, count, size)]
     work = [Chunk(f"bootstrap-{part.start}", len(part) / count, partial(run, part)) for part in parts]
     return Bootstrap(
-        model,
-        Fits({"replicate": np.arange(count)}, chunks.join(chunks.run_chunks(work, monitor, collective=True))),
+        model, Fits({"replicate": np.arange(count)}, chunks.join(chunks.run_chunks(work, monitor, collective=True)))
     )

@@ -66,9 +66,7 @@ def solve_strengths(
 
 
 def fit_dataset(data: Dataset, settings: Settings) -> tuple[Classifier, Fits]:
-    fits = solve_strengths(
-        data, task_of(data, settings), np.array([settings.model.l1]), np.array([settings.model.l2])
-    )
+    fits = solve_strengths(data, task_of(data, settings), np.array([settings.model.l1]), np.array([settings.model.l2]))
     require_answers(data, fits)
     return classifier_of(data, settings, fits, 0), fits
 
@@ -80,9 +78,7 @@ def require_answers(data: Dataset, fits: Fits) -> None:
         match fits.arrays["outcome"][trial]:
             case Outcome.SEPARATED:
                 blame = fits.arrays["blame"][trial, 1:]
-                terms = [
-                    data.schema.terms[1 + at] for at in np.argsort(-blame) if blame[at] > 1e-6 * blame.max()
-                ]
+                terms = [data.schema.terms[1 + at] for at in np.argsort(-blame) if blame[at] > 1e-6 * blame.max()]
                 raise SeparationError(
                     f"No finite estimate exists{rows}: there is complete or quasi-complete separation of the classes "
                     f"by {listing(terms)}. Use --firth (firth=True) for a finite estimate with standard errors, "
@@ -98,9 +94,7 @@ def require_answers(data: Dataset, fits: Fits) -> None:
         )
 
 
-def classifier_of(
-    data: Dataset, settings: Settings, fits: Fits, trial: int, tested: bool = True
-) -> Classifier:
+def classifier_of(data: Dataset, settings: Settings, fits: Fits, trial: int, tested: bool = True) -> Classifier:
     found = {name: values[trial] for name, values in fits.arrays.items()}
     strengths = {name: float(fits.columns[name][trial]) for name in ("l1", "l2")}
     penalties = {name: strength for name, strength in strengths.items() if strength}
@@ -114,7 +108,10 @@ def classifier_of(
         else "Maximum-likelihood fit"
     )
     positive = f" = {data.schema.classes[1]!r}" if data.classes == 2 else ""
-    answer = f"{kind} of {data.schema.target}{positive} on {len(data.split.train):,} rows, to a residual of {found['residual']:.1e}."
+    answer = (
+        f"{kind} of {data.schema.target}{positive} on {len(data.split.train):,} rows, "
+        f"to a residual of {found['residual']:.1e}."
+    )
     details = {
         "answer": answer + scoring.test_sentence(test),
         "settings": strengths,
@@ -126,13 +123,9 @@ def classifier_of(
     if penalties:
         details["notes"] = ["A penalty biases the coefficients, so there are no standard errors or p-values."]
         # The loss is the objective less the penalty, which spares a pass over the data.
-        details["log_likelihood"] = float(
-            (found["penalty"] - found["objective"]) * data.training_weights.sum()
-        )
+        details["log_likelihood"] = float((found["penalty"] - found["objective"]) * data.training_weights.sum())
     else:
         details |= inference.infer(data, task_of(data, settings), found)
     if dropped:
-        details["notes"].insert(
-            0, f"Dropped as constant, or collinear with earlier terms: {listing(dropped)}."
-        )
+        details["notes"].insert(0, f"Dropped as constant, or collinear with earlier terms: {listing(dropped)}.")
     return Classifier(data.schema, found["terms"], settings.model.threshold, details)

@@ -8,9 +8,7 @@ import numpy as np
 
 from jaxlogreg.errors import InputError
 
-Derivative = Callable[
-    [np.ndarray, np.ndarray], np.ndarray
-]  # logits (rows, outputs) and classes to (rows, outputs)
+Derivative = Callable[[np.ndarray, np.ndarray], np.ndarray]  # logits (rows, outputs) and classes to (rows, outputs)
 
 RESEMBLANCE = 0.02
 
@@ -45,13 +43,7 @@ BUILT_IN = {
 
 
 def gradient(
-    derivative: Derivative,
-    point: np.ndarray,
-    X: np.ndarray,
-    y: np.ndarray,
-    weights: np.ndarray,
-    l1: float,
-    l2: float,
+    derivative: Derivative, point: np.ndarray, X: np.ndarray, y: np.ndarray, weights: np.ndarray, l1: float, l2: float
 ) -> np.ndarray:
     """The objective's gradient at a point (outputs, terms)."""
     rows = np.column_stack([np.ones(len(X)), X])
@@ -60,9 +52,7 @@ def gradient(
     return (derivative(rows @ point.T, y) * weights[:, None]).T @ rows / weights.sum() + penalty
 
 
-def central_differences(
-    function: Callable[[np.ndarray], np.ndarray], point: np.ndarray, step: float
-) -> np.ndarray:
+def central_differences(function: Callable[[np.ndarray], np.ndarray], point: np.ndarray, step: float) -> np.ndarray:
     """The derivative of `function` along each component of the point, components first."""
     nudges = step * np.eye(point.size).reshape(-1, *point.shape)
     return np.array([(function(point + nudge) - function(point - nudge)) / (2 * step) for nudge in nudges])
@@ -76,14 +66,9 @@ def reference(loss: Any, derivative: Callable[..., Any] | None, classes: int) ->
         return BUILT_IN[loss]
 
     def differenced(z: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return central_differences(
-            lambda shift: _row_by_row(loss, z + shift, y), np.zeros(z.shape[1]), 1e-6
-        ).T
+        return central_differences(lambda shift: _row_by_row(loss, z + shift, y), np.zeros(z.shape[1]), 1e-6).T
 
-    z, y = (
-        np.random.default_rng(0).uniform(-3, 3, (32, 1 if classes == 2 else classes)),
-        np.arange(32) % classes,
-    )
+    z, y = (np.random.default_rng(0).uniform(-3, 3, (32, 1 if classes == 2 else classes)), np.arange(32) % classes)
     if _row_by_row(loss, z, y).shape != y.shape:
         raise InputError("loss(logit, y) sees one row, and must return one number.")
     for candidate in BUILT_IN.values():

@@ -101,17 +101,13 @@ def check_gradients(
             reference = formulas.reference(each, derivative, sample.classes)
             for dtype in TOLERANCE:
                 with jax.enable_x64(dtype == "float64"):
-                    checks += [
-                        Check(name, dtype, *found) for found in _compare(each, reference, sample, dtype)
-                    ]
+                    checks += [Check(name, dtype, *found) for found in _compare(each, reference, sample, dtype)]
     return GradientReport(checks, Placement.current().describe())
 
 
 def _generated_sample(classes: int) -> Sample:
     random = np.random.default_rng(0)
-    return Sample(
-        random.standard_normal((48, 4)), np.arange(48) % classes, random.uniform(0.2, 2, 48), classes
-    )
+    return Sample(random.standard_normal((48, 4)), np.arange(48) % classes, random.uniform(0.2, 2, 48), classes)
 
 
 def _users_sample(X: Any, y: Any, keys: dict[str, Any]) -> Sample:
@@ -125,10 +121,7 @@ def _users_sample(X: Any, y: Any, keys: dict[str, Any]) -> Sample:
     sample = dense(data.design.take(rows)[:, columns]) - data.design.centre[columns]
     spread = sample.std(0)
     return Sample(
-        (sample - sample.mean(0)) / np.where(spread > 0, spread, 1),
-        data.y[rows],
-        data.weights[rows],
-        data.classes,
+        (sample - sample.mean(0)) / np.where(spread > 0, spread, 1), data.y[rows], data.weights[rows], data.classes
     )
 
 
@@ -159,26 +152,18 @@ def _compare(
         point = point[0] if sample.classes == 2 else point
         return Params(point[..., 1:], point[..., 0])
 
-    def objective(point: jax.Array) -> jax.Array:
+    def objective(point: Any) -> jax.Array:
         return model.loss(params(point), X, y, weights, L1, L2, row_loss)
 
     def trained(point: jax.Array) -> jax.Array:
-        examples = Examples(
-            jnp.asarray(X), jnp.asarray(y), jnp.asarray(weights), jnp.asarray(weights), Fixed(32)
-        )
+        examples = Examples(jnp.asarray(X), jnp.asarray(y), jnp.asarray(weights), jnp.asarray(weights), Fixed(32))
         rows = Selection(jnp.arange(len(X)), len(X), len(X))
         gradient = batch_gradient(params(point), jnp.asarray(L2, dtype), examples, rows, 0, loss, None)
         return jnp.concatenate([gradient.intercept[..., None], gradient.coef], -1)
 
     def formula(point: np.ndarray, l1: float = L1) -> np.ndarray:
         return formulas.gradient(
-            reference.derivative,
-            point.astype(float),
-            X.astype(float),
-            sample.y,
-            weights.astype(float),
-            l1,
-            L2,
+            reference.derivative, point.astype(float), X.astype(float), sample.y, weights.astype(float), l1, L2
         )
 
     tolerance, against = max(TOLERANCE[dtype], reference.accuracy), f"against {reference.name}"
@@ -191,9 +176,7 @@ def _compare(
         yield f"training gradient{place}", _error(np.asarray(training)[at], smooth[at]), tolerance
     yield "loss values that are not finite", float(np.sum(~np.isfinite(values))), 0.0
     if dtype == "float64":
-        differences = formulas.central_differences(
-            lambda point: np.asarray(objective(point)), points[0], 1e-6
-        )
+        differences = formulas.central_differences(lambda point: np.asarray(objective(point)), points[0], 1e-6)
         yield (
             "autodiff against finite differences",
             _error(np.asarray(autodiff)[:1], differences[None]),
@@ -219,9 +202,9 @@ def _compare(
                 weights[None], points.shape[1]
             )
             weighting = np.zeros(len(points), int)
-            gradient = likelihood.evaluate(points, weighting)[1] + (
-                points.reshape(len(points), -1) @ ridge
-            ).reshape(points.shape)
+            gradient = likelihood.evaluate(points, weighting)[1] + (points.reshape(len(points), -1) @ ridge).reshape(
+                points.shape
+            )
             yield "exact solver's gradient", _error(gradient, smooth), tolerance
             yield (
                 "exact solver's Hessian",

@@ -43,10 +43,7 @@ def infer(data: Dataset, task: engine.Task, found: Arrays) -> dict[str, Any]:
         note = "Standard errors are robust (sandwich). Class weights leave no true likelihood, so there is no AIC."
         return details | {"std_error_kind": "sandwich", "notes": [note, *counted]}
     statistic, freedom = max(0.0, float(2 * (fitted - null))), values.size - outputs
-    p, aic = (
-        float(chdtrc(freedom, statistic)) if freedom else 1.0,
-        float(2 * values.size - 2 * log_likelihood),
-    )
+    p, aic = (float(chdtrc(freedom, statistic)) if freedom else 1.0, float(2 * values.size - 2 * log_likelihood))
     notes = [
         "Standard errors are model-based (inverse Fisher information), with Wald tests and 95% intervals.",
         f"Log-likelihood {log_likelihood:.6g}, AIC {aic:.6g}. {'Penalised l' if task.firth else 'L'}ikelihood-ratio "

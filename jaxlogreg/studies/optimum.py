@@ -17,6 +17,7 @@ from jaxlogreg.studies.fit import solve_strengths
 from jaxlogreg.trials import Trial
 
 NEAR = 0.01  # of the minimum
+SEPARATED = "No optimum exists, because of separation: the weights grow for ever. Set l2 to have one."
 
 
 @dataclass(frozen=True)
@@ -51,16 +52,12 @@ def measure(
         if trial["loss"] == "cross_entropy":
             groups[trial["class_weight"]][trial["l1"], trial["l2"]].append(number)
         else:
-            kind = (
-                "A loss of your own is not known to be" if callable(trial["loss"]) else "Squared error is not"
-            )
+            kind = "A loss of your own is not known to be" if callable(trial["loss"]) else "Squared error is not"
             notes[f"{kind} convex, so there is no exact optimum to measure its trials against."] = None
 
     def objectives(values: np.ndarray, weights: np.ndarray, l1: float, l2: float) -> np.ndarray:
         scaled = values[..., 1:] * task.unit
-        return scoring.mean_losses(data, values, weights) + np.sum(
-            l1 * np.abs(scaled) + l2 / 2 * scaled**2, (1, 2)
-        )
+        return scoring.mean_losses(data, values, weights) + np.sum(l1 * np.abs(scaled) + l2 / 2 * scaled**2, (1, 2))
 
     for class_weight, by_strength in groups.items():
         exact = engine.Task(data.design, data.y, data.classes, scale, class_weight)
@@ -75,10 +72,7 @@ def measure(
             by_strength.items(), found["terms"], found["outcome"], strict=True
         ):
             if outcome != Outcome.CONVERGED:
-                separated = "No optimum exists without a penalty, because of separation: the weights grow for ever. Set l2 to have one."
-                notes[separated if outcome == Outcome.SEPARATED else "The exact solver found no optimum."] = (
-                    None
-                )
+                notes[SEPARATED if outcome == Outcome.SEPARATED else "The exact solver found no optimum."] = None
                 continue
             reached = objectives(np.concatenate([best[None], values[members]]), weights, l1, l2)
             minimum[members], gap[members] = reached[0], np.maximum(reached[1:] - reached[0], 0)

@@ -62,9 +62,7 @@ class CrossValidation(Displayed):
 
     @property
     def answer(self) -> str:
-        best, simplest = (
-            _strengths(self.l1[at], self.l2[at]) for at in (self.best_index, self.simplest_index)
-        )
+        best, simplest = (_strengths(self.l1[at], self.l2[at]) for at in (self.best_index, self.simplest_index))
         return (
             f"Use {best}: its cross-validated log-loss, {show(self.scores[self.best_index].mean())}, is the least. "
             f"The strongest penalty within one standard error is {simplest}."
@@ -78,23 +76,15 @@ class CrossValidation(Displayed):
             for name, axis in (("l1", self.l1), ("l2", self.l2))
             if np.ptp(axis) and axis[self.best_index] in (axis.min() or None, axis.max())
         ]
-        return [
-            f"The best {name} is at the edge of the path. A better one may lie beyond it." for name in edges
-        ]
+        return [f"The best {name} is at the edge of the path. A better one may lie beyond it." for name in edges]
 
     def summary(self) -> pa.Table:
         choice = [
-            " and ".join(
-                ["minimum"] * (at == self.best_index) + ["one standard error"] * (at == self.simplest_index)
-            )
+            " and ".join(["minimum"] * (at == self.best_index) + ["one standard error"] * (at == self.simplest_index))
             for at in range(len(self.l1))
         ]
         nonzero = (self.coef != 0).reshape(*self.scores.shape, -1).sum(2).mean(1)
-        figures = {
-            "log_loss": self.scores.mean(1),
-            "std_error": _standard_errors(self.scores),
-            "nonzero": nonzero,
-        }
+        figures = {"log_loss": self.scores.mean(1), "std_error": _standard_errors(self.scores), "nonzero": nonzero}
         return pa.table({"l1": self.l1, "l2": self.l2, **figures, "choice": choice})
 
 
@@ -121,9 +111,7 @@ def cross_validate(X: Any, y: Any = None, *, folds: Any = 5, **settings: Any) ->
     )
     if given is not None and (len(given) != data.account["rows_read"] or given.null_count):
         raise InputError(f"folds must give a fold for each of the {data.account['rows_read']:,} rows.")
-    return cross_validate_dataset(
-        data, parsed, SILENT, None if given is None else np.asarray(given)[data.input_rows]
-    )
+    return cross_validate_dataset(data, parsed, SILENT, None if given is None else np.asarray(given)[data.input_rows])
 
 
 def cross_validate_dataset(
@@ -131,15 +119,14 @@ def cross_validate_dataset(
 ) -> CrossValidation:
     rows = data.split.train
     numbers = (
-        stratified_folds(data.y[rows], settings.data.folds, settings.data.split_seed)
-        if given is None
-        else given[rows]
+        stratified_folds(data.y[rows], settings.data.folds, settings.data.split_seed) if given is None else given[rows]
     )
     names, fold = np.unique(numbers, return_inverse=True)
     l1, l2 = _strength_grid(data, settings)
     if len(l1) * len(names) > MAX_TRIALS or len(names) > 1000:
         raise InputError(
-            f"{len(l1):,} strengths × {len(names):,} folds is past the limit of {MAX_TRIALS:,} trials or 1,000 folds. Use fewer."
+            f"{len(l1):,} strengths × {len(names):,} folds is past the limit of {MAX_TRIALS:,} trials "
+            "or 1,000 folds. Use fewer."
         )
     refuse_large_result(len(names) * len(data.y), "row weights")
     weights = np.array([scoring.weights_on(data, rows[fold != number]) for number in range(len(names))])
@@ -158,12 +145,9 @@ def cross_validate_dataset(
     require_answers(data, fits)
     values = arrays["terms"].reshape(len(l1), len(names), *arrays["terms"].shape[1:])
     held_out = (
-        scoring.weights_on(data, rows[fold == number], settings.model.class_weight)
-        for number in range(len(names))
+        scoring.weights_on(data, rows[fold == number], settings.model.class_weight) for number in range(len(names))
     )
-    scores = np.column_stack(
-        [scoring.mean_losses(data, values[:, at], weights) for at, weights in enumerate(held_out)]
-    )
+    scores = np.column_stack([scoring.mean_losses(data, values[:, at], weights) for at, weights in enumerate(held_out)])
     fits.columns["log_loss"] = scores.ravel()
 
     means = scores.mean(1)
@@ -189,9 +173,7 @@ def _with_an_axis(keys: dict[str, Any]) -> dict[str, Any]:
     if keys.get("bootstrap"):
         raise InputError("Choose the strengths first, then pass them to bootstrap.")
     named = {key: keys[key] for key in ("l1", "l2") if keys.get(key) is not None} or {"l2": AUTO}
-    return keys | {
-        key: [value] if np.isscalar(value) and value != AUTO else value for key, value in named.items()
-    }
+    return keys | {key: [value] if np.isscalar(value) and value != AUTO else value for key, value in named.items()}
 
 
 def _path_task(data: Dataset, settings: Settings) -> engine.Task:
@@ -200,10 +182,7 @@ def _path_task(data: Dataset, settings: Settings) -> engine.Task:
 
 def _strength_grid(data: Dataset, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
     keys = [*settings.axes, *(key for key in ("l1", "l2") if key not in settings.axes)]
-    axes = [
-        _automatic(data, settings, key) if settings.values(key) == [AUTO] else settings.values(key)
-        for key in keys
-    ]
+    axes = [_automatic(data, settings, key) if settings.values(key) == [AUTO] else settings.values(key) for key in keys]
     columns = dict(zip(keys, np.array(list(itertools.product(*axes))).T, strict=True))
     return columns["l1"], columns["l2"]
 
@@ -219,8 +198,4 @@ def _automatic(data: Dataset, settings: Settings, key: str) -> np.ndarray:
     by_class = np.array([balanced * (data.y == label) for label in range(data.classes)])
     shares, means = by_class.sum(1) / balanced.sum(), design.moments(by_class)[0]
     largest = np.max(np.abs(shares[:, None] * (means - shares @ means)) / unit) or 1.0
-    return (
-        largest
-        * (1 + 1e-9)
-        * np.geomspace(1, 1e-2 if design.width > design.rows else 1e-3, AUTOMATIC_STRENGTHS)
-    )
+    return largest * (1 + 1e-9) * np.geomspace(1, 1e-2 if design.width > design.rows else 1e-3, AUTOMATIC_STRENGTHS)

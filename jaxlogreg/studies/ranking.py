@@ -41,9 +41,7 @@ def rank(trials: list[Trial], axes: list[str], scores: np.ndarray, statuses: lis
         )
         for values, members in groups.items()
     ]
-    return sorted(
-        settings, key=lambda setting: (not setting.usable, np.nan_to_num(setting.score, nan=np.inf))
-    )
+    return sorted(settings, key=lambda setting: (not setting.usable, np.nan_to_num(setting.score, nan=np.inf)))
 
 
 def ties(ranked: list[Setting], data: Dataset, values: np.ndarray, weights: np.ndarray) -> np.ndarray:

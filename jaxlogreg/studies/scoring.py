@@ -31,9 +31,7 @@ def mean_losses(
         rows = span.start + np.flatnonzero(weights[span])
         logits = flat[:, 1:] @ design.matrix[rows - design.held.start].T + flat[:, :1]
         with np.errstate(all="ignore"):  # a diverged trial may have no finite loss
-            losses = metrics.row_losses(
-                logits.reshape(*values.shape[:2], len(rows)).swapaxes(1, 2), data.y[rows]
-            )
+            losses = metrics.row_losses(logits.reshape(*values.shape[:2], len(rows)).swapaxes(1, 2), data.y[rows])
             return (of(losses) @ weights[rows],)
 
     size = max(16, min(design.block_rows, 2**21 // len(flat)))

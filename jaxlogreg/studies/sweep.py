@@ -21,9 +21,7 @@ from jaxlogreg.trials import Trial, grid, random_rows, refuse_large_result
 ALWAYS_SHOWN = ("optimizer", "learning_rate")
 
 
-def sweep(
-    X: Any, y: Any = None, *, start: Any = None, keep_trajectory: bool = False, **settings: Any
-) -> "Sweep":
+def sweep(X: Any, y: Any = None, *, start: Any = None, keep_trajectory: bool = False, **settings: Any) -> "Sweep":
     """Train one trial for each combination of the settings that are lists.
 
     `start`, a pair (coef, intercept) in the units of X, replaces `init`.
@@ -42,18 +40,12 @@ def _start_values(start: Any, data: Dataset, settings: Settings) -> np.ndarray |
     outputs = () if data.classes == 2 else (data.classes,)
     shapes = [(*outputs, data.design.width), outputs]
     if "init" in settings.given or not isinstance(start, tuple) or list(map(np.shape, start)) != shapes:
-        raise InputError(
-            f"start must be a pair (coef, intercept) of the shapes {shapes}, given without init."
-        )
+        raise InputError(f"start must be a pair (coef, intercept) of the shapes {shapes}, given without init.")
     return np.column_stack([np.atleast_1d(start[1]), np.atleast_2d(start[0])]).astype(float)
 
 
 def sweep_dataset(
-    data: Dataset,
-    settings: Settings,
-    monitor: Monitor,
-    start: np.ndarray | None = None,
-    keep_trajectory: bool = False,
+    data: Dataset, settings: Settings, monitor: Monitor, start: np.ndarray | None = None, keep_trajectory: bool = False
 ) -> "Sweep":
     trials = grid(settings)
     terms = (data.classes if data.classes > 2 else 1) * len(data.schema.terms)
@@ -66,7 +58,7 @@ def sweep_dataset(
 
     weights = {}
     for kind in settings.values("class_weight"):
-        weights[kind] = sum(scoring.weights_on(data, rows, kind) for rows in data.split[:2] if len(rows))
+        weights[kind] = np.sum([scoring.weights_on(data, rows, kind) for rows in data.split[:2] if len(rows)], 0)
     # Trials are ranked on the weights that they were trained for, unless those differ among them.
     scoring_weights = next(iter(weights.values())) if len(weights) == 1 else weights["none"]
     rows, most = data.split.train, settings.train.curve_rows
@@ -85,9 +77,7 @@ def sweep_dataset(
         keep_trajectory,
         start,
     )
-    return Sweep(
-        data, settings, task, trials, engine.train(task, trials, monitor), Placement.current().describe()
-    )
+    return Sweep(data, settings, task, trials, engine.train(task, trials, monitor), Placement.current().describe())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -157,22 +147,14 @@ class Sweep(Displayed):
     @cached_property
     def history(self) -> pa.Table:
         """The curves: a row for each epoch of each trial."""
-        trial, epoch = np.nonzero(
-            np.arange(self.arrays["objective"].shape[1]) < self.arrays["epochs_run"][:, None]
-        )
+        trial, epoch = np.nonzero(np.arange(self.arrays["objective"].shape[1]) < self.arrays["epochs_run"][:, None])
         return pa.table(
-            {
-                "trial": trial,
-                "epoch": epoch + 1,
-                **{name: self.arrays[name][trial, epoch] for name in self.finals},
-            }
+            {"trial": trial, "epoch": epoch + 1, **{name: self.arrays[name][trial, epoch] for name in self.finals}}
         )
 
     @cached_property
     def optimum(self) -> optimum.Optimum:
-        return optimum.measure(
-            self.data, self.task, self.settings.data.scale, self.grid, self.arrays, self.values
-        )
+        return optimum.measure(self.data, self.task, self.settings.data.scale, self.grid, self.arrays, self.values)
 
     @cached_property
     def gaps(self) -> pa.Table:
@@ -208,9 +190,7 @@ class Sweep(Displayed):
     @cached_property
     def best(self) -> Classifier:
         values, trial = self.values[self.best_trial], self.grid[self.best_trial]
-        chosen = {
-            key: show(value) if callable(value) else value for key, value in self.ranked[0].values.items()
-        }
+        chosen = {key: show(value) if callable(value) else value for key, value in self.ranked[0].values.items()}
         test = scoring.test_scores(self.data, values, trial["threshold"])
         answer = f"Trained by gradient descent with {show_settings(chosen)}.{scoring.test_sentence(test)}"
         details = {
@@ -243,14 +223,10 @@ class Sweep(Displayed):
 
     @property
     def notes(self) -> list[str]:
-        counts = ", ".join(
-            f"{self.statuses.count(name):,} {name}" for name in status.STATUSES if name in self.statuses
-        )
+        counts = ", ".join(f"{self.statuses.count(name):,} {name}" for name in status.STATUSES if name in self.statuses)
         notes = [f"Trials: {counts}. Device: {self.device}."]
         if self.edge:
-            notes.append(
-                f"The best rate is the {self.edge} tried, at the edge of the grid. Extend the grid that way."
-            )
+            notes.append(f"The best rate is the {self.edge} tried, at the edge of the grid. Extend the grid that way.")
         if len(self.task.curve_rows) < len(self.data.split.train):
             notes.append(
                 f"Training curves follow {len(self.task.curve_rows):,} random training rows (train.curve_rows)."

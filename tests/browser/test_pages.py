@@ -14,8 +14,7 @@ from tests.helpers import COMMAND
 
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(
-    not CHROMIUM and not os.environ.get("REQUIRE_BROWSER"),
-    reason="no browser: put chromium on PATH, or set CHROMIUM",
+    not CHROMIUM and not os.environ.get("REQUIRE_BROWSER"), reason="no browser: put chromium on PATH, or set CHROMIUM"
 )
 expect.set_options(timeout=30_000)
 
@@ -26,9 +25,7 @@ def address(tmp_path_factory):
     with subprocess.Popen(
         [*COMMAND, "playground", "--port", "0"], stderr=subprocess.PIPE, text=True, env=env
     ) as server:
-        yield next(
-            filter(None, (re.search(r"http://127.0.0.1:\d+/", line) for line in server.stderr))
-        ).group()
+        yield next(filter(None, (re.search(r"http://127.0.0.1:\d+/", line) for line in server.stderr))).group()
         server.kill()
 
 
@@ -36,9 +33,7 @@ def address(tmp_path_factory):
 def page():
     faults = []
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=CHROMIUM).new_page(
-            viewport={"width": 1360, "height": 900}
-        )
+        page = playwright.chromium.launch(executable_path=CHROMIUM).new_page(viewport={"width": 1360, "height": 900})
         page.on("pageerror", lambda error: faults.append(error))
         page.on(
             "request",
@@ -76,9 +71,7 @@ def test_generate_train_drag_predict_and_export(page, address):
     page.mouse.up()
     probe = [float(page.input_value(f"[name=probe_{axis}]")) for axis in "xy"]
     assert probe[0] < 200 and probe[1] < 200
-    expect(page.locator("#prediction")).to_have_text(
-        f"class 0 · P(class 1) = {model.predict_proba([probe])[0, 1]:.3f}"
-    )
+    expect(page.locator("#prediction")).to_have_text(f"class 0 · P(class 1) = {model.predict_proba([probe])[0, 1]:.3f}")
     page.fill("[name=probe_x]", "480")
     page.click("#predict")
     expect(page.locator("#prediction")).to_contain_text("class 1 ·")

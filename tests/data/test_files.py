@@ -118,12 +118,7 @@ def test_other_formats_and_frames(clean_csv):
     book = openpyxl.Workbook()
     book.active.append(["Notes"])
     sheet = book.create_sheet()
-    for line in [
-        ["A title"],
-        [],
-        list(frame),
-        *frame.astype(object).where(frame.notna(), None).values.tolist(),
-    ]:
+    for line in [["A title"], [], list(frame), *frame.astype(object).where(frame.notna(), None).values.tolist()]:
         sheet.append(line)
     book.save("saved.xlsx")
     polars = pl.read_csv(clean_csv).with_columns(pl.col("sex").cast(pl.Categorical))
@@ -142,9 +137,7 @@ def test_a_parquet_folder_beyond_memory(clean_csv, monkeypatch):
     pd.read_csv(clean_csv).to_parquet("folder", partition_cols=["port"])
     monkeypatch.setattr(dataset, "MEMORY_BYTES", 0)
     monkeypatch.setattr(table, "_batch_rows", lambda names: 16)
-    assert_allclose(
-        jaxlogreg.fit("folder", "survived").coef[:3], jaxlogreg.fit(clean_csv, "survived").coef[:3]
-    )
+    assert_allclose(jaxlogreg.fit("folder", "survived").coef[:3], jaxlogreg.fit(clean_csv, "survived").coef[:3])
     assert jaxlogreg.cross_validate("folder", "survived", l2=[0.1]).scores.mean() < np.log(2)
     assert isinstance(jaxlogreg.sweep("folder", "survived", epochs=1).data.design.matrix.base, np.memmap)
 

@@ -25,9 +25,7 @@ def by_hand(optimizer, epochs, batch=32, weights=1.0, l2=0.0, X=X, y=y):
         for start in list(range(0, len(y), batch)) * epochs:
             part = slice(start, start + batch)
             error = weights[part] * (expit(rows[part] @ point) - y[part])
-            update, state = optimizer.update(
-                error @ rows[part] / len(error) + l2 * np.r_[0, point[1:]], state, point
-            )
+            update, state = optimizer.update(error @ rows[part] / len(error) + l2 * np.r_[0, point[1:]], state, point)
             point = point + np.asarray(update)
     return point
 
@@ -70,15 +68,9 @@ def test_own_loss_and_optimizer_are_not_coupled_across_trials():
     def clipped(rate):
         return optax.chain(optax.clip_by_global_norm(0.05), optax.sgd(rate))
 
-    keys = {
-        "loss": lambda z, y: jnp.logaddexp(0, z) - y * z,
-        "optimizer": clipped,
-        "learning_rate": [0.1, 5.0],
-    }
+    keys = {"loss": lambda z, y: jnp.logaddexp(0, z) - y * z, "optimizer": clipped, "learning_rate": [0.1, 5.0]}
     result = jaxlogreg.sweep(X, y, epochs=2, **keys, **PLAIN)
-    np.testing.assert_allclose(
-        np.r_[result.intercept[0], result.coef[0]], by_hand(clipped(0.1), 2), rtol=1e-9
-    )
+    np.testing.assert_allclose(np.r_[result.intercept[0], result.coef[0]], by_hand(clipped(0.1), 2), rtol=1e-9)
     assert "convex" in result.optimum.notes[0]
 
 
@@ -105,9 +97,7 @@ def test_one_compilation_for_each_static_group(compilations):
 
 
 def test_early_stopping_returns_the_best_epoch():
-    result = jaxlogreg.sweep(
-        *problem(100, 30), learning_rate=0.3, patience=3, epochs=200, keep_trajectory=True
-    )
+    result = jaxlogreg.sweep(*problem(100, 30), learning_rate=0.3, patience=3, epochs=200, keep_trajectory=True)
     curve = np.asarray(result.history["validation_loss"])
     assert len(curve) == curve.argmin() + 1 + 3 < 200
     np.testing.assert_allclose(result.coef[0], result.trajectory[0][0, curve.argmin()])
@@ -130,22 +120,18 @@ def test_sparse_rows_train_as_dense_ones(classes):
     X, y = problem(90, 8, classes)
     X[np.abs(X) < 1] = 0
     X[:, 0] = 1.7e9 + np.arange(90) % 7
-    dense, scattered = (
-        jaxlogreg.sweep(each, y, epochs=3, dtype="float64") for each in (X, sparse.csr_array(X))
-    )
+    dense, scattered = (jaxlogreg.sweep(each, y, epochs=3, dtype="float64") for each in (X, sparse.csr_array(X)))
     np.testing.assert_allclose(scattered.coef, dense.coef, rtol=1e-5)
 
 
 def test_a_timestamp_keeps_its_digits_in_float32():
-    plain, shifted = (jaxlogreg.sweep(X + [shift, 0, 0], y, epochs=3) for shift in (0, 1.7e9))
+    plain, shifted = (jaxlogreg.sweep(X + shift * np.eye(3)[0], y, epochs=3) for shift in (0, 1.7e9))
     np.testing.assert_allclose(shifted.coef, plain.coef, rtol=1e-4)
 
 
 def test_the_layout_for_a_gpu_gives_the_same_answers_from_loops_of_fixed_length(monkeypatch):
     def both():
-        return jaxlogreg.sweep(X, y, epochs=2, dtype="float64").coef, jaxlogreg.cross_validate(
-            X, y, l2=[0.1]
-        ).scores
+        return jaxlogreg.sweep(X, y, epochs=2, dtype="float64").coef, jaxlogreg.cross_validate(X, y, l2=[0.1]).scores
 
     def watched(*arguments):
         traced.append(str(jax.make_jaxpr(advance, static_argnums=(4, 5))(*arguments)))

@@ -53,16 +53,12 @@ def test_class_weights_get_sandwich_errors():
 def test_ridge_matches_scikit_learn_on_standardised_columns(classes):
     X, y = problem(classes=classes)
     model = fit(X * [1e-6, 1, 1e9], y, l2=0.01, class_weight="balanced")
-    theirs = LogisticRegression(C=0.5, tol=1e-12, solver="newton-cg", class_weight="balanced").fit(
-        scale(X), y
-    )
+    theirs = LogisticRegression(C=0.5, tol=1e-12, solver="newton-cg", class_weight="balanced").fit(scale(X), y)
     assert_allclose(model.predict_proba(X * [1e-6, 1, 1e9]), theirs.predict_proba(scale(X)), atol=1e-8)
     assert "p" not in model.summary().column_names
 
 
-@given(
-    seeds, st.sampled_from([2, 3, 4]), st.sampled_from([0, 1e-4, 0.03, 1]), st.sampled_from([0, 1e-5, 0.1])
-)
+@given(seeds, st.sampled_from([2, 3, 4]), st.sampled_from([0, 1e-4, 0.03, 1]), st.sampled_from([0, 1e-5, 0.1]))
 def test_any_penalty_reaches_its_optimum(seed, classes, l1, l2):
     X, y = problem(300, 6, classes, seed)
     model = fit(X, y, l1=l1, l2=l2, scale="none")
@@ -78,9 +74,7 @@ def test_invariance_to_row_order_column_scale_and_repeats(seed, keys):
     rows = random.permutation(np.repeat(np.arange(80), counts))
     weighted, repeated = fit(X, y, weights=counts, **keys), fit(X[rows] * units, y[rows], **keys)
     for name in {"coefficient", "std_error"}.intersection(weighted.summary().column_names):
-        assert_allclose(
-            np.r_[1, units] * repeated.summary()[name], weighted.summary()[name], rtol=1e-6, atol=1e-8
-        )
+        assert_allclose(np.r_[1, units] * repeated.summary()[name], weighted.summary()[name], rtol=1e-6, atol=1e-8)
 
 
 def test_firth_maximises_the_penalised_likelihood_under_separation():
@@ -134,9 +128,7 @@ def test_sparse_and_wide_fits_are_optimal_over_all_columns_with_no_full_matrix(
     X = sparse.csr_array(X * (np.random.default_rng(1).random(X.shape) < 0.03))
     grams = curvature.weighted_grams
     monkeypatch.setattr(wide, "MAX_WORKING_SET", working_set)
-    monkeypatch.setattr(
-        curvature, "weighted_grams", lambda *given: grams(*given) if given[1].shape[2] < 700 else None
-    )
+    monkeypatch.setattr(curvature, "weighted_grams", lambda *given: grams(*given) if given[1].shape[2] < 700 else None)
     model = fit(X, y, l1=l1, l2=l2, scale="none", tol=1e-8)
     assert optimality(X, y, model.coef, model.intercept, l1, l2) < 1e-8
     assert (model.coef == 0).mean() > 0.8 or not l1

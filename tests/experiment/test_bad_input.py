@@ -46,7 +46,7 @@ def test_commands(arguments, message, invoke, compilations, clean_csv):
 @pytest.mark.parametrize(
     ("X", "y", "keys", "message"),
     [
-        (np.where(X == X[7, 2], np.nan, X), y, {}, "'x3', row 8: nan is not finite"),
+        (np.where(np.equal(X, X[7, 2]), np.nan, X), y, {}, "'x3', row 8: nan is not finite"),
         (X, y[:-1], {}, "50 rows, but y has 49"),
         (X, y[:, None], {}, "one value a row"),
         (X[:, 0], y, {}, "shape"),

@@ -1,5 +1,6 @@
 import errno
 import os
+import shlex
 import signal
 import subprocess
 import time
@@ -11,7 +12,7 @@ from jaxlogreg import InputError
 from jaxlogreg.descent import engine
 from tests.helpers import COMMAND
 
-SWEEP = "sweep two_clusters --optimizer sgd --learning-rate 0.01,0.1 --seed 0,1,2,3,4,5 --epochs 6000".split()
+SWEEP = shlex.split("sweep two_clusters --optimizer sgd --learning-rate 0.01,0.1 --seed 0,1,2,3,4,5 --epochs 3000")
 
 
 def snapshot(folder):

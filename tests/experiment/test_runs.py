@@ -29,9 +29,7 @@ def test_the_online_recipe_is_the_textbook_loop():
     for x, y in list(zip(ROWS, LABELS, strict=True)) * 500:
         h = expit(x @ point)
         point -= 0.1 * (h - y) * h * (1 - h) * x
-    np.testing.assert_allclose(
-        coefficients(jaxlogreg.run(CONFIGS / "online_squared_error.toml")), point, rtol=1e-8
-    )
+    np.testing.assert_allclose(coefficients(jaxlogreg.run(CONFIGS / "online_squared_error.toml")), point, rtol=1e-8)
 
 
 def test_the_batch_recipe_is_the_textbook_loop():
@@ -48,20 +46,10 @@ def test_the_default_sweep_its_files_and_its_repeat(invoke, clean_csv):
     summary = json.loads(printed.out)
     assert summary == json.loads(Path("first/summary.json").read_text())
     assert summary["trials"] == len(pd.read_csv("first/trials.csv").gap.dropna()) >= 256
-    assert (
-        len(pd.read_csv("first/history.csv")) == 8 * summary["trials"] and summary["seconds"]["compile"] > 0
-    )
+    assert len(pd.read_csv("first/history.csv")) == 8 * summary["trials"] and summary["seconds"]["compile"] > 0
     assert "Read 160 rows" in printed.err and "positive class is 'yes'" in printed.err
     figures = {path.stem for path in Path("first/figures").iterdir()}
-    assert figures == {
-        "learning_rates",
-        "heat_map",
-        "learning_curves",
-        "gap",
-        "roc",
-        "calibration",
-        "confusion",
-    }
+    assert figures == {"learning_rates", "heat_map", "learning_curves", "gap", "roc", "calibration", "confusion"}
     assert "Use optimizer = " in invoke("run", "first/config.toml", "--out", "second").out
     for name in ("config.toml", "trials.csv", "model.json"):
         assert Path("first", name).read_bytes() == Path("second", name).read_bytes()
@@ -75,9 +63,7 @@ def test_cross_validation_with_a_bootstrap():
         and run.results["std_errors"] is None
         and run.results["bootstrap"]["replicates"] == 5
     )
-    assert {"path", "cross_validation", "coefficients"} < {
-        path.stem for path in Path("out/figures").iterdir()
-    }
+    assert {"path", "cross_validation", "coefficients"} < {path.stem for path in Path("out/figures").iterdir()}
 
 
 def test_paths_are_relative_to_the_config(clean_csv):
@@ -94,8 +80,7 @@ def test_predict_streams_and_scores(invoke, clean_csv, monkeypatch):
     np.testing.assert_allclose(found.probability, jaxlogreg.load("run").predict_proba(clean_csv)[:, 1])
     assert ((found.prediction == "yes") == (found.probability >= 0.3)).all()
     assert (
-        f"log-loss {log_loss(y, found.probability):.4g}, AUC {roc_auc_score(y, found.probability):.3f}"
-        in printed.err
+        f"log-loss {log_loss(y, found.probability):.4g}, AUC {roc_auc_score(y, found.probability):.3f}" in printed.err
     )
     monkeypatch.setattr(predictions, "SCORED_VALUES", 100)
     assert "AUC is estimated" in invoke("predict", "run", clean_csv).err
@@ -115,14 +100,8 @@ def test_users_text_stays_text(invoke, labels):
     frame.assign(y=np.resize(labels, 90)).to_csv("odd.csv", index=False)
     printed = invoke("fit", "odd.csv", "--target", "y", "--out", "run")
     page = Path("run/report.html").read_text()
-    assert (
-        "\x1b" not in printed.out + printed.err
-        and not re.search("<(b|i|script)>", page)
-        and "&lt;b&gt;$" in page
-    )
+    assert "\x1b" not in printed.out + printed.err and not re.search("<(b|i|script)>", page) and "&lt;b&gt;$" in page
     assert "&lt;b&gt;$\\frac{$_" in Path("run/figures/boundary.svg").read_text()
     assert "<b>$" not in jaxlogreg.load("run")._repr_html_()
     cells = [cell for row in csv.reader(io.StringIO(invoke("predict", "run", "odd.csv").out)) for cell in row]
-    assert not any(cell.startswith(("=", "@")) for cell in cells) and any(
-        cell.startswith("'=") for cell in cells
-    )
+    assert not any(cell.startswith(("=", "@")) for cell in cells) and any(cell.startswith("'=") for cell in cells)

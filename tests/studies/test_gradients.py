@@ -53,6 +53,4 @@ def test_a_different_loss_is_judged_by_differences():
 def test_verify_covers_both_losses_softmax_and_both_precisions(invoke):
     printed = invoke("verify").out
     assert "FAILED" not in printed and "checks passed on" in printed
-    assert all(
-        word in printed for word in ("squared_error, softmax", "float32", "Hessian", "finite differences")
-    )
+    assert all(word in printed for word in ("squared_error, softmax", "float32", "Hessian", "finite differences"))

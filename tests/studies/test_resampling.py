@@ -21,9 +21,7 @@ def test_a_folds_trial_is_a_separate_fit(keys):
         alone = jaxlogreg.fit(X[~held], y[~held], **{name: strength}, **dict(rest))
         weights = 1 / np.bincount(y[held])[y[held]] if rest else None
         assert_allclose(cv.coef[at, 1], alone.coef, atol=1e-6)
-        assert cv.scores[at, 1] == pytest.approx(
-            log_loss(y[held], alone.predict_proba(X[held]), sample_weight=weights)
-        )
+        assert cv.scores[at, 1] == pytest.approx(log_loss(y[held], alone.predict_proba(X[held]), sample_weight=weights))
 
 
 def test_an_automatic_path_its_two_choices_and_the_refit():
@@ -49,9 +47,7 @@ def test_a_wide_lasso_path():
     X, y = problem(60, 700)
     strengths = np.geomspace(0.2, 0.002, 12)
     path = jaxlogreg.path(X, y, l1=strengths, scale="none")
-    assert (
-        max(optimality(X, y, *fit) for fit in zip(path.coef, path.intercept, strengths, strict=True)) < 1e-8
-    )
+    assert max(optimality(X, y, *fit) for fit in zip(path.coef, path.intercept, strengths, strict=True)) < 1e-8
 
 
 def test_a_class_in_one_fold_is_refused():

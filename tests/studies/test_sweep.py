@@ -36,13 +36,9 @@ def test_ranking_ties_and_test_scores(result):
 def test_curves_end_at_the_trials_own_scores(result):
     last = result.history.to_pandas().groupby("trial").last()
     assert len(result.history) == 8 * 30
-    np.testing.assert_allclose(
-        last.train_loss, row_losses(result, result.data.split.train).mean(1), rtol=1e-4
-    )
+    np.testing.assert_allclose(last.train_loss, row_losses(result, result.data.split.train).mean(1), rtol=1e-4)
     correct = (result.coef @ X.T + result.intercept[:, None] >= 0) == y
-    np.testing.assert_allclose(
-        last.validation_accuracy, correct[:, result.data.split.validation].mean(1), rtol=1e-5
-    )
+    np.testing.assert_allclose(last.validation_accuracy, correct[:, result.data.split.validation].mean(1), rtol=1e-5)
 
 
 def test_final_scores_cover_all_rows_though_curves_follow_a_sample():
@@ -61,17 +57,13 @@ def test_held_out_rows_do_not_reach_the_model(result):
 def test_statuses_gaps_and_the_critical_rate():
     exact = jaxlogreg.fit(X, y, l2=0.01)
     scaled, h = np.c_[np.ones(300), (X - X.mean(0)) / X.std(0)], expit(X @ exact.coef + exact.intercept)
-    critical = (
-        2 / np.linalg.eigvalsh(scaled.T * h * (1 - h) @ scaled / 300 + np.diag([0, 0.01, 0.01, 0.01]))[-1]
-    )
+    critical = 2 / np.linalg.eigvalsh(scaled.T * h * (1 - h) @ scaled / 300 + np.diag([0, 0.01, 0.01, 0.01]))[-1]
     result = jaxlogreg.sweep(X, y, l2=0.01, learning_rate=critical * np.array([1e-8, 0.5, 1.25, 9]), **FULL)
     gaps = result.gaps.to_pydict()
     assert gaps["status"] == ["slow", "converged", "unstable", "diverged"]
     assert np.isfinite(gaps["objective"]).all()
     np.testing.assert_allclose(gaps["critical_rate"], critical, rtol=1e-7)
-    np.testing.assert_allclose(
-        gaps["gap"], np.array(gaps["objective"]) - exact.details["objective"], atol=1e-12
-    )
+    np.testing.assert_allclose(gaps["gap"], np.array(gaps["objective"]) - exact.details["objective"], atol=1e-12)
     curve = result.arrays["objective"][1]
     assert gaps["epochs_to_near"][:2] == [None, np.argmax(curve <= 1.01 * exact.details["objective"]) + 1]
 
