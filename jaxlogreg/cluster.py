@@ -1,5 +1,6 @@
 """Several processes as one run, over `jax.distributed`. With one process, nothing here does any work."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from jaxlogreg import files
 from jaxlogreg.errors import ClusterError, InputError
 
 HEARTBEAT_SECONDS = 20
@@ -17,25 +19,31 @@ START_SECONDS = 120
 
 def join(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
     """Join a run. With no coordinator, JAX reads the launch from SLURM or Open MPI."""
-    if (coordinator, processes, process_id) != (None, None, None):
-        if coordinator is None or processes is None or process_id is None or not 0 <= process_id < processes:
-            raise InputError("Give --coordinator HOST:PORT, --processes N and --process-id from 0 to N − 1 together.")
-        if not re.fullmatch(r".+:\d{1,5}", coordinator):
-            raise InputError(f"--coordinator must be HOST:PORT, not {coordinator!r}.")
-    try:
-        jax.distributed.initialize(
-            coordinator,
-            processes,
-            process_id,
-            coordinator_bind_address=coordinator,
-            initialization_timeout=START_SECONDS,
-            heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
-        )
-    except ValueError:
-        raise InputError(
-            "--distributed found no SLURM or Open MPI launch. Use srun, mpirun or --coordinator."
-        ) from None
+    if (coordinator, processes, process_id) == (None, None, None):
+        coordinator = _launchers_coordinator()
+    elif coordinator is None or processes is None or process_id is None or not 0 <= process_id < processes:
+        raise InputError("Give --coordinator HOST:PORT, --processes N and --process-id from 0 to N − 1 together.")
+    if not re.fullmatch(r".+:\d{1,5}", coordinator):
+        raise InputError(f"--coordinator must be HOST:PORT, not {coordinator!r}.")
+    jax.distributed.initialize(
+        coordinator,
+        processes,
+        process_id,
+        coordinator_bind_address=coordinator,
+        initialization_timeout=START_SECONDS,
+        heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
+    )
     gather_bytes(b"")  # connect now, while the processes are still in step
+
+
+def _launchers_coordinator() -> str:
+    # JAX has no public way to ask for the address it would choose, and unless told it binds every interface.
+    from jax._src.clusters import OmpiCluster, SlurmCluster
+
+    for launcher in (OmpiCluster, SlurmCluster):
+        if launcher.is_env_present():
+            return str(launcher.get_coordinator_address(START_SECONDS, os.environ.get("JAX_COORDINATOR_PORT")))
+    raise InputError("--distributed found no SLURM or Open MPI launch. Use srun, mpirun or --coordinator.")
 
 
 def is_leader() -> bool:
@@ -77,10 +85,7 @@ def sharing_errors() -> Iterator[None]:
         raise InputError(message.decode())
 
 
-def gather(array: Any) -> list[np.ndarray]:
-    """Every process's array. They may differ in their first dimension only."""
-    array = np.asarray(array)
-    if jax.process_count() == 1:
-        return [array]
-    shape = (-1, *array.shape[1:]) if array.ndim else ()
-    return [np.frombuffer(part, array.dtype).reshape(shape) for part in gather_bytes(array.tobytes())]
+def gather(*arrays: Any) -> list[tuple[np.ndarray, ...]]:
+    """The arrays of each process, in one exchange."""
+    packed = files.pack({str(number): array for number, array in enumerate(arrays)})
+    return [tuple(files.unpack(part).values()) for part in gather_bytes(packed)]

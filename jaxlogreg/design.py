@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from jaxlogreg import cluster, files
+from jaxlogreg import cluster
 from jaxlogreg.placement import cores, in_threads
 from jaxlogreg.trials import random_rows
 
@@ -68,7 +68,7 @@ class Design:
 
     @property
     def is_shared(self) -> bool:
-        return len(self.held) < self.rows or (not self.held and jax.process_count() > 1)
+        return len(self.held) < self.rows
 
     @property
     def block_rows(self) -> int:
@@ -125,30 +125,30 @@ class Design:
         threads = min(threads or cores(), len(spans))
         shares = [spans[len(spans) * at // threads : len(spans) * (at + 1) // threads] for at in range(threads)]
         totals = reduce(merge, in_threads(run, shares, threads))
-        return tuple(reduce(combine, cluster.gather(total)) for total in totals) if self.is_shared else totals
+        return reduce(merge, cluster.gather(*totals)) if self.is_shared else totals
 
     def take(self, rows: np.ndarray) -> Matrix:
         """The given rows of the matrix, in ascending order, from whichever processes hold them."""
-        mine = self.matrix[self.local(rows)]
-        if not self.is_shared:
-            return mine
-        if not sparse.issparse(mine):
-            return np.concatenate(cluster.gather(mine))
-        packed = files.pack({"data": mine.data, "indices": mine.indices, "indptr": mine.indptr})
-        parts = [tuple(files.unpack(part).values()) for part in cluster.gather_bytes(packed)]
+        mine = self.matrix[self._local(rows)]
+        if not (self.is_shared and sparse.issparse(mine)):
+            return self._from_all(mine)
+        parts = cluster.gather(mine.data, mine.indices, mine.indptr)
         blocks = [sparse.csr_array(part, shape=(len(part[2]) - 1, mine.shape[1])) for part in parts]
         return sparse.vstack(blocks, format="csr")
 
-    def local(self, rows: np.ndarray) -> np.ndarray:
+    def _from_all(self, mine: np.ndarray) -> np.ndarray:
+        return np.concatenate([part for (part,) in cluster.gather(mine)]) if self.is_shared else mine
+
+    def _local(self, rows: np.ndarray) -> np.ndarray:
         """The places in `matrix` of those of the rows that it holds."""
         return rows[(rows >= self.held.start) & (rows < self.held.stop)] - self.held.start
 
     def logits(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Logits (rows, outputs) of ascending rows, from (outputs, terms) in the units of the matrix."""
-        mine = self.local(rows)
+        mine = self._local(rows)
         parts = np.array_split(mine, len(mine) // self.block_rows + 1)
         logits = np.concatenate([self.matrix[part] @ values[:, 1:].T + values[:, 0] for part in parts])
-        return np.concatenate(cluster.gather(logits)) if self.is_shared else logits
+        return self._from_all(logits)
 
     def moments(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the mean square (weightings, width) of the columns under each weighting."""

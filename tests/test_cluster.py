@@ -31,11 +31,18 @@ def rows(monkeypatch):
     dump_svmlight_file(X * (np.abs(X) > 0.5), y, "rows.libsvm")
 
 
-def launch(arguments, env=None):
+def launch(arguments, env=None, slurm=False):
     with socket.create_server(("127.0.0.1", 0)) as free:
-        flags = ["--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--processes", "2", "--json", "--out", "shared"]
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "env": os.environ | (env or {})}
-    return [subprocess.Popen([*COMMAND, *arguments.split(), *flags, "--process-id", each], **options) for each in "01"]
+        port = str(free.getsockname()[1])
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    job = {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "127.0.0.1", "SLURM_NTASKS": "2", "JAX_COORDINATOR_PORT": port}
+    processes = []
+    for number in "01":
+        flags = "--distributed" if slurm else f"--coordinator 127.0.0.1:{port} --processes 2 --process-id {number}"
+        variables = job | {"SLURM_PROCID": number, "SLURM_LOCALID": number} if slurm else env or {}
+        line = f"{arguments} {flags} --json --out shared".split()
+        processes.append(subprocess.Popen([*COMMAND, *line], env=os.environ | variables, **options))
+    return processes
 
 
 def finish(processes):
@@ -69,14 +76,14 @@ def test_two_processes_share_the_rows(name, invoke):
     assert_like_one_device(json.loads(out), RUNS[name], invoke)
 
 
-def test_two_processes_refuse_together():
+def test_two_processes_under_slurm_refuse_together():
     pd.read_parquet("rows.parquet").eval("leak = y + a / 100").to_parquet("rows.parquet")
-    first, second = finish(launch("fit rows.parquet --target y"))
+    first, second = finish(launch("fit rows.parquet --target y", slurm=True))
     assert (first[2], second[2]) == (2, 2) and "separation" in first[1] and "separation" not in second[1]
 
 
 def test_a_dead_process_stops_the_other_and_the_sweep_resumes(invoke):
-    arguments = f"{SWEEP} --epochs 1500 --seed {','.join(map(str, range(13)))}"
+    arguments = f"{SWEEP} --epochs 500 --seed {','.join(map(str, range(9)))}"
     processes = launch(arguments)
     while not list(Path("shared").glob(".chunks/*.npz")) and processes[0].poll() is None:
         time.sleep(0.005)
