@@ -20,7 +20,7 @@ from jaxlogreg.design import Design
 from jaxlogreg.display import Displayed
 from jaxlogreg.errors import DataWarning, InputError
 from jaxlogreg.model import Params
-from jaxlogreg.settings import Data
+from jaxlogreg.settings import Data, Settings
 
 FORMAT = "jaxlogreg-model"
 VERSION = 1
@@ -71,7 +71,7 @@ class Classifier(Displayed):
     def stream(self, X: Any, findings: Findings, data: Data) -> Iterator[tuple[Table | Numbers, np.ndarray]]:
         """Batches of X, which hold the target too if X has it, each with its logits (rows, outputs)."""
         schema = self.schema
-        for source in readers.stream(X, schema.columns, data):
+        for source in readers.stream(X, schema.columns, data, schema.decimal):
             names = (
                 []
                 if isinstance(source, Numbers)
@@ -81,20 +81,22 @@ class Classifier(Displayed):
                 design = Design.of(schema.encode(batch, findings))
                 yield batch, design.logits(self.values, np.arange(batch.rows))
 
-    def logits(self, X: Any) -> np.ndarray:
-        """(rows, outputs): one output for two classes."""
+    def logits(self, X: Any, **reading: str) -> np.ndarray:
+        """(rows, outputs): one output for two classes. A file may need `encoding` or `decimal`."""
         findings = Findings()
-        logits = np.concatenate([logits for _, logits in self.stream(X, findings, Data())])
+        logits = np.concatenate(
+            [logits for _, logits in self.stream(X, findings, Settings.parse(reading, descent=False).data)]
+        )
         for note in findings.about_levels():
             warnings.warn(note, DataWarning, stacklevel=3)
         return logits
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        return np.exp(metrics.log_probabilities(self.logits(X)))
+    def predict_proba(self, X: Any, **reading: str) -> np.ndarray:
+        return np.exp(metrics.log_probabilities(self.logits(X, **reading)))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, **reading: str) -> np.ndarray:
         """The user's own labels."""
-        probabilities = np.exp(metrics.log_probabilities(self.logits(X)))
+        probabilities = np.exp(metrics.log_probabilities(self.logits(X, **reading)))
         return self.classes[metrics.decide(probabilities, self.threshold)]
 
     def by_term(self, values: Any) -> dict[str, Any]:
@@ -163,7 +165,7 @@ class _Stored(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
     format: str
-    version: int
+    version: int = Field(ge=1)
     threshold: float = Field(gt=0, lt=1)
     data: Schema
     terms: list[str]
@@ -184,6 +186,8 @@ def load(path: str | os.PathLike[str]) -> Classifier:
             values, classes = np.array(stored.values), len(stored.data.classes)
             if stored.terms != stored.data.terms or values.shape != (classes if classes > 2 else 1, len(stored.terms)):
                 raise ValueError("its coefficients do not match its columns")
+            if np.shape(stored.details.get("std_errors", values)) != values.shape:
+                raise ValueError("its standard errors do not match its coefficients")
             return Classifier(stored.data, values, stored.threshold, stored.details)
     except OSError as error:
         raise InputError(f"Cannot read the model {path}: {error.strerror}. Give the path of a model.json.") from None

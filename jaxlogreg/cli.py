@@ -45,21 +45,21 @@ def experiment(
     context: typer.Context,
     file: Annotated[str, typer.Argument(metavar="INPUT", help="For run, a config. Else a data file or built-in set.")],
     target: Target = None,
-    features: Annotated[str | None, option("The columns to use.", metavar="A,B")] = None,
-    exclude: Annotated[str | None, option("Columns to leave out.", metavar="A,B")] = None,
-    categorical: Annotated[str | None, option("Columns to read as categories.", metavar="A,B")] = None,
+    features: Annotated[list[str] | None, option("The columns to use.", metavar="A,B")] = None,
+    exclude: Annotated[list[str] | None, option("Columns to leave out.", metavar="A,B")] = None,
+    categorical: Annotated[list[str] | None, option("Columns to read as categories.", metavar="A,B")] = None,
     positive: Annotated[str | None, option("The label of the positive class.")] = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
-    l1: Annotated[str | None, option("Lasso strength; several between commas; or, for fit, auto.")] = None,
-    l2: Annotated[str | None, option("Ridge strength; several between commas; or, for fit, auto.")] = None,
+    l1: Annotated[list[str] | None, option("Lasso strength; several between commas; or, for fit, auto.")] = None,
+    l2: Annotated[list[str] | None, option("Ridge strength; several between commas; or, for fit, auto.")] = None,
     firth: Annotated[bool, typer.Option("--firth", help="Firth's correction, finite under separation.")] = False,
     bootstrap: Annotated[str | None, option("The number of bootstrap replicates.", metavar="N")] = None,
-    learning_rate: Annotated[str | None, option("One rate, or several between commas.")] = None,
-    optimizer: Annotated[str | None, option("One optimizer, or several between commas.")] = None,
-    epochs: Annotated[str | None, option("Passes over the training rows.", metavar="N")] = None,
-    batch_size: Annotated[str | None, option("Rows in a minibatch, or full.", metavar="N")] = None,
-    seed: Annotated[str | None, option("For shuffling, random starts and resampling.", metavar="N")] = None,
+    learning_rate: Annotated[list[str] | None, option("One rate, or several between commas.")] = None,
+    optimizer: Annotated[list[str] | None, option("One optimizer, or several between commas.")] = None,
+    epochs: Annotated[list[str] | None, option("Passes over the training rows.", metavar="N")] = None,
+    batch_size: Annotated[list[str] | None, option("Rows in a minibatch, or full.", metavar="N")] = None,
+    seed: Annotated[list[str] | None, option("For shuffling, random starts and resampling.", metavar="N")] = None,
     assignments: Assignments = None,
     out: Annotated[Path | None, option("The run's folder. By default, one under runs/.", metavar="DIR")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue an interrupted run.")] = False,
@@ -84,6 +84,8 @@ def experiment(
     if not cluster.is_leader():
         run = execute(settings, name, out, resume)
     else:
+        if resume and out and not out.exists():
+            terminal.say(f"There is nothing to resume in {out}, so the run starts from the beginning.")
         with terminal.progress() as advance:
             run = execute(settings, name, out, resume, terminal.show_account, advance)
         if as_json:
@@ -113,6 +115,8 @@ def predict(
     classifier, reading = load(model), Settings.parse(_given_settings(context), descent=False).data
     if out and out.exists():
         raise InputError(f"{out} exists, and will not be overwritten. Choose another name.")
+    if out and not out.parent.is_dir():
+        raise InputError(f"There is no folder {out.parent}. Make it, or choose another.")
     # Nothing is passed on until every row has been read, so an error cannot leave half an answer.
     with files.replacing(out) if out else tempfile.TemporaryFile() as sink:
         outcome = write_predictions(classifier, data, reading, sink)
@@ -151,7 +155,10 @@ def playground(port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks
 
 def _given_settings(context: typer.Context) -> dict[str, Any]:
     """The flags that are named after settings, and then every --set."""
-    flags = {key: text for key, text in context.params.items() if key in HOME and text not in (None, False)}
+    flags = {key: text for key, text in context.params.items() if key in HOME and text not in (None, False, (), [])}
+    flags |= {
+        key: ",".join(text) for key, text in flags.items() if isinstance(text, tuple | list)
+    }  # repeated flags add up
     keys = {key: text if text is True else config.value_of(key, text) for key, text in flags.items()}
     return keys | dict(map(config.override, context.params.get("assignments") or ()))
 
@@ -207,7 +214,10 @@ def main() -> None:
                 terminal.say(message)
             sys.exit(status)
     except OSError as error:
-        message, status = (f"Error: {error}. Put that right, then run again: --resume keeps any finished chunks.", 2)
+        message, status = (
+            f"Error: {error}. Put that right and try again. A run keeps its finished chunks for --resume.",
+            2,
+        )
     except MemoryError:
         message, status = "Error: out of memory. Use fewer columns or trials, or give the data as Parquet.", 2
     terminal.say(message)

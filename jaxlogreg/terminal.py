@@ -9,10 +9,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from jaxlogreg.data import account
 from jaxlogreg.display import printable, text_table
 from jaxlogreg.experiment.predictions import Outcome
 from jaxlogreg.experiment.run import Run
-from jaxlogreg.report import account
 from jaxlogreg.studies.scoring import describe_scores
 
 QUIET_SECONDS = 2  # between lines of progress in a log

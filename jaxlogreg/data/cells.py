@@ -21,6 +21,7 @@ DATE = (
     r"|\d\d?[- ][A-Za-z]{3,9}[- ,]+\d{2,4}|[A-Za-z]{3,9}\.? \d\d?, \d{4})([T ].*)?$"
 )
 PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?")
+WHOLE_NUMBER = re.compile(r"[+-]?([1-9]\d*|0)(\.0*)?")
 TRUTH = {"true": 1.0, "yes": 1.0, "1": 1.0, "false": 0.0, "no": 0.0, "0": 0.0}
 
 
@@ -39,11 +40,9 @@ def undressed(text: Any) -> Any:
 
 
 def key(text: str) -> str:
-    """What spellings of one name or level share: case, spaces and a number's zeros do not count."""
+    """What spellings of one name or level share: case and spaces do not count, and 1.0 is 1."""
     folded = " ".join(unicodedata.normalize("NFC", text).split()).casefold()
-    return (
-        format(Decimal(folded).normalize() + 0, "f") if len(folded) < 28 and PLAIN_NUMBER.fullmatch(folded) else folded
-    )
+    return folded.partition(".")[0].lstrip("+") if WHOLE_NUMBER.fullmatch(folded) else folded
 
 
 def in_order(levels: list[str]) -> list[str]:
@@ -56,8 +55,9 @@ def in_order(levels: list[str]) -> list[str]:
 class Cells:
     name: str
     values: pa.ChunkedArray
-    decimal: str | None = "."  # None: the file does not show which mark it uses
+    decimal: str | None = "."
     where: Callable[[int], str] = lambda index: f"row {index + 1}"
+    declared_category: bool = False
 
     @property
     def is_text(self) -> bool:
@@ -99,7 +99,9 @@ class Cells:
 
     def look_numeric(self) -> np.ndarray:
         """The cells that are numbers under either decimal mark."""
-        return self.matches(f"{number_pattern('.')}|{number_pattern(',')}|^[+-]?[iI]nf", undressed(self.text))
+        return self.matches(
+            f"{number_pattern('.')}|{number_pattern(',')}|(?i:^[+-]?inf(inity)?$)", undressed(self.text)
+        )
 
     def numbers(self) -> np.ndarray:
         """float64 values, NaN in the gaps. Anything else that is no finite number is refused."""
@@ -114,7 +116,7 @@ class Cells:
             self.refuse(
                 stray,
                 f"is not a finite number with the decimal mark {decimal!r}. Correct it, or leave it blank if it is "
-                "missing. If the column holds categories, list it in data.categorical.",
+                "missing. If the column holds categories, list it in data.categorical. Or set data.decimal.",
             )
         if self.decimal is None and (unclear := self.matches(r"^[+-]?[1-9]\d{0,2}[.,]\d{3}%?$", text)).any():
             self.refuse(unclear, "could have a decimal mark or a thousands separator. Set data.decimal to '.' or ','.")
@@ -124,6 +126,10 @@ class Cells:
         if percent.any() and (bare := ~percent & ~self.gaps & (numbers != 0)).any():
             self.refuse(bare, "has no % sign, though other rows have. Write them all one way.")
         return numbers / 100 if percent.any() else numbers
+
+    @property
+    def in_percent(self) -> bool:
+        return self.plain_numbers is None and bool(self.matches("%$").any())
 
     def days(self) -> np.ndarray:
         """Days since 1970, from dates or from text in ISO order."""
@@ -156,12 +162,8 @@ class Cells:
         codes = encoded.indices.fill_null(len(spellings)).to_numpy()
         counts, keys = np.bincount(codes, minlength=len(spellings)), [key(spelling) for spelling in spellings]
         usual = {keys[at]: spellings[at] for at in sorted(range(len(keys)), key=lambda at: (counts[at], spellings[at]))}
-        # A whole number is shown as one, however it was typed; a code such as 007 keeps its zeros.
-        usual |= {
-            name: name
-            for name, shown in usual.items()
-            if re.fullmatch(r"[+-]?([1-9]\d*|0)(\.0*)?", shown) and len(shown) < 28
-        }
+        # A whole number is shown as one, however it was typed. A code such as 007 or 250.10 keeps its zeros.
+        usual |= {name: name for name in usual if WHOLE_NUMBER.fullmatch(name)}
         levels = in_order(list(usual.values()))
         place = {key(level): at for at, level in enumerate(levels)}
         return np.array([*(place[name] for name in keys), -1], np.int32)[codes], levels

@@ -11,11 +11,13 @@ from scipy import sparse
 
 from jaxlogreg import cluster
 from jaxlogreg.data import learning, readers
-from jaxlogreg.data.schema import Findings, Kind, Schema
+from jaxlogreg.data.account import Column, account_of
+from jaxlogreg.data.cells import Cells
+from jaxlogreg.data.schema import Findings, Rule, Schema
 from jaxlogreg.data.table import Numbers, ParquetTable, Source, Table
 from jaxlogreg.design import Design, Matrix
-from jaxlogreg.errors import InputError, listing
-from jaxlogreg.settings import Settings
+from jaxlogreg.errors import InputError
+from jaxlogreg.settings import Data, Settings
 from jaxlogreg.trials import Split, split_rows
 
 MAX_TABLE_COLUMNS = 100_000
@@ -51,91 +53,52 @@ def prepare(X: Any, y: Any, weights: Any, settings: Settings) -> Dataset:
     if (y is None) == (target is None):
         raise InputError("Name the target column once: with --target, data.target, or y.")
     source = readers.read(X, [target] if target else data.features or [], data)
-    if not source.rows:
-        raise InputError("The data has no rows.")
-    labels = _per_row(source, target, y, "y")
-    weight_cells = _per_row(source, data.weights, weights, "weights") if data.weights or weights is not None else None
-    row_weights = _row_weights(weight_cells, source.rows)
-    if y is not None and isinstance(source, Numbers) and not labels.is_text and labels.gaps.any():
+    if source.rows < jax.process_count():
+        raise InputError("The data has no rows, or fewer than there are processes.")
+    labels, row_weights = _per_row(source, target, y, "y"), _row_weights(source, data.weights, weights)
+    is_matrix = isinstance(source, Numbers)
+    if is_matrix and not labels.is_text and labels.gaps.any():
         labels.refuse(labels.gaps, "is not a label. Remove the row.")
-    reserved = [
-        name for name in (target, data.weights) if name and not (isinstance(source, Numbers) and source.extra.has(name))
-    ]
-    names = _feature_names(source, settings, reserved)
+    names = _feature_names(source, data, target)
+    columns, complete = _survey(source, names, data)
 
-    is_matrix = isinstance(source, Numbers) and not data.categorical
-    kinds, described, complete = ({}, [], True) if is_matrix else _survey(source, names, settings)
-    usable = ~labels.gaps & (row_weights > 0) & (complete if data.missing == "drop" else True)
-    rows = np.flatnonzero(usable)
-    if not len(rows):
-        raise InputError(
-            f"No row is left to fit: each lacks a label, a weight or, with missing = {data.missing!r}, a value."
-        )
+    rows = np.flatnonzero(~labels.gaps & (row_weights > 0) & (complete | (data.missing != "drop")))
+    if len(rows) < jax.process_count():
+        raise InputError("No row is left to fit: each lacks a label, a weight or, with missing = 'drop', a value.")
     classes, y = learning.learn_classes(labels, rows, data.positive)
     if len(classes) > 2 and settings.values("threshold") != [0.5]:
         raise InputError("model.threshold affects no trial: with more than two classes, the likeliest is predicted.")
     split = split_rows(y[rows], data.validation, data.test, data.split_seed)
+    rules = _learn_rules(source, columns, rows[split.train], row_weights, y)
+    decimal: Any = source.decimal if isinstance(source, Table) and source.from_text else None
+    schema = Schema(labels.name, classes, list(rules) or names, rules, decimal)
+    account = account_of(schema, labels, y[rows], split, columns)
 
-    rules = {}
-    for entry in (entry for entry in described if entry["name"] in kinds):
-        name, training = entry["name"], rows[split.train]
-        rules[name], values = learning.learn_rule(source.cells(name), kinds[name], training, row_weights[training])
-        entry.update(levels=len(rules[name].levels), gives_away=learning.gives_away(values, y[training]))
-    schema = Schema(labels.name, classes, list(rules) if described else names, rules)
-    if len(schema.terms) == 1 and not described:
-        raise InputError("The data has no column to predict from.")
-
-    counts = {
-        "rows_used": len(rows),
-        "classes": dict(zip(map(str, classes), np.bincount(y[rows]).tolist(), strict=True)),
-    }
     if is_matrix:  # taking rows out would copy an array that may be larger than memory, so no part uses them
         split, rows = Split(*(rows[part] for part in split)), np.arange(source.rows)
-
-    # Sweeps split their trials among processes, and exact fits their rows.
-    if len(rows) < jax.process_count():
-        raise InputError("There are more processes than rows. Use fewer.")
-    held = range(len(rows)) if settings.descent else cluster.share(len(rows))
-    findings = Findings()
+    # Among processes, a sweep shares out its trials, and an exact fit its rows.
+    held, findings = range(len(rows)) if settings.descent else cluster.share(len(rows)), Findings()
     with cluster.sharing_errors():
         matrix = _encode(source, schema, rows[held.start : held.stop], findings)
-    account = {
-        "rows_read": source.rows,
-        **counts,
-        "rows_without_label": int(labels.gaps.sum()),
-        "split": {part: len(members) for part, members in split._asdict().items()},
-        "target": labels.name,
-        "positive": classes[1] if len(classes) == 2 else None,
-        "terms": len(schema.terms),
-        "columns": described,
-        "notes": _notes(described) + findings.about_levels(),
-    }
+    account["notes"] += findings.about_levels()
     design = Design.of(matrix, held, len(rows)).centred(split.train)
     return Dataset(schema, design, y[rows], row_weights[rows], split, rows, account)
 
 
-def _notes(described: list[dict[str, Any]]) -> list[str]:
-    notes = []
-    for reason in dict.fromkeys(entry["left_out"] for entry in described if entry["left_out"]):
-        names = [entry["name"] for entry in described if entry["left_out"] == reason]
-        notes.append(f"Left out ({reason}): {listing(names)}. To use a column anyway, list it in data.features.")
-    if names := [entry["name"] for entry in described if entry.get("gives_away")]:
-        notes.append(f"Alone, {listing(names)} almost gives the target away. If that is a leak, exclude it.")
-    return notes
-
-
-def _per_row(source: Source, name: str | None, values: Any, role: str) -> Any:
+def _per_row(source: Source, name: str | None, values: Any, role: str) -> Cells:
     if name:
         return source.cells(name)
+    name = str(getattr(values, "name", None) or role)  # a Series knows its own
     values = readers.column(values, role)
     if len(values) != source.rows:
         raise InputError(f"X has {source.rows:,} rows, but {role} has {len(values):,}. The shapes must match.")
-    return Table(pa.table({role: values})).cells(role)
+    return Table(pa.table({name: values})).cells(name)
 
 
-def _row_weights(cells: Any, rows: int) -> np.ndarray:
-    if cells is None:
-        return np.ones(rows)
+def _row_weights(source: Source, name: str | None, values: Any) -> np.ndarray:
+    if name is None and values is None:
+        return np.ones(source.rows)
+    cells = _per_row(source, name, values, "weights")
     weights = cells.numbers()
     if (wrong := ~(weights >= 0)).any():
         cells.refuse(wrong, "is not a weight. Give every row a number, 0 or more.")
@@ -144,41 +107,50 @@ def _row_weights(cells: Any, rows: int) -> np.ndarray:
     return weights
 
 
-def _feature_names(source: Source, settings: Settings, reserved: list[str]) -> list[str]:
-    data = settings.data
+def _feature_names(source: Source, data: Data, target: str | None) -> list[str]:
+    reserved = [name for name in (target, data.weights) if name and source.has(name)]
     excluded = {source.find(name) for name in (*reserved, *data.exclude)}
-    if data.features is None:
-        return [name for name in source.names if name not in excluded] if excluded else source.names
-    names = list(dict.fromkeys(map(source.find, data.features)))
-    if clash := excluded.intersection(names):
+    names = list(dict.fromkeys(map(source.find, data.features))) if data.features else source.names
+    if data.features and (clash := excluded.intersection(names)):
         raise InputError(f"{min(clash)!r} is in data.features, but is also the target, the weights or excluded.")
+    if not (names := [name for name in names if name not in excluded]):
+        raise InputError("The data has no column to predict from.")
     return names
 
 
-def _survey(
-    source: Source, names: list[str], settings: Settings
-) -> tuple[dict[str, Kind], list[dict[str, Any]], np.ndarray]:
-    """The kinds of the usable columns, a description of every column, and the rows that have no gap."""
+def _survey(source: Source, names: list[str], data: Data) -> tuple[list[Column], np.ndarray]:
+    """What each column of a table is, and the rows that have no gap in those that are used."""
+    columns: list[Column] = []
+    complete, categorical = np.ones(source.rows, bool), {source.find(name) for name in data.categorical}
     if isinstance(source, Numbers):
-        raise InputError("data.categorical needs a table with named columns, not an array or a libsvm file.")
+        if categorical:
+            raise InputError("data.categorical needs a table with named columns, not an array or a libsvm file.")
+        return columns, complete
     if len(names) > MAX_TABLE_COLUMNS:
         raise InputError(f"The table has {len(names):,} columns; the limit is {MAX_TABLE_COLUMNS:,}. Pass an array.")
-    categorical = {source.find(name) for name in settings.data.categorical}
     if idle := categorical.difference(names):
         raise InputError(f"{min(idle)!r} is in data.categorical, but is not a feature. Remove it there.")
-    kinds: dict[str, Kind] = {}
-    described, complete = [], np.ones(source.rows, bool)
-    for name in names:
-        cells = source.cells(name)
-        kind, reason = ("category", None) if name in categorical else learning.kind_of(cells)
-        if settings.data.features or not reason:
-            kinds[name], reason = kind, None
+    for cells in map(source.cells, names):
+        kind, reason = ("category", None) if cells.name in categorical else learning.kind_of(cells)
+        columns.append(Column(cells.name, kind, int(cells.gaps.sum()), None if data.features else reason))
+        if not columns[-1].left_out:
             complete &= ~learning.gaps_of(cells, kind)
-        described.append({"name": name, "kind": kind, "gaps": int(cells.gaps.sum()), "left_out": reason})
-    if not kinds:
-        reasons = "".join(f" {entry['name']!r}: {entry['left_out']}." for entry in described[:10])
+    if all(column.left_out for column in columns):
+        reasons = "".join(f" {column.name!r}: {column.left_out}." for column in columns[:10])
         raise InputError(f"The data has no usable column to predict from.{reasons} List some in data.features.")
-    return kinds, described, complete
+    return columns, complete
+
+
+def _learn_rules(
+    source: Source, columns: list[Column], training: np.ndarray, weights: np.ndarray, y: np.ndarray
+) -> dict[str, Rule]:
+    """The rule of each column that is used. What is found on the way is noted in `columns`."""
+    rules = {}
+    for column in (column for column in columns if not column.left_out):
+        rule, values = learning.learn_rule(source.cells(column.name), column.kind, training, weights[training])
+        column.levels, column.gives_away = len(rule.levels), learning.gives_away(values, y[training])
+        rules[column.name] = rule
+    return rules
 
 
 def _encode(source: Source, schema: Schema, rows: np.ndarray, findings: Findings) -> Matrix:

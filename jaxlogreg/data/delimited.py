@@ -3,10 +3,9 @@
 import csv
 import io
 import itertools
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,98 +13,80 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from jaxlogreg.data import cells
+from jaxlogreg.data.header import TITLE_ROWS, Header, find_header
 from jaxlogreg.data.table import Table, refuse_duplicates
-from jaxlogreg.data.totals import TotalsRow
-from jaxlogreg.errors import InputError, suggestion
+from jaxlogreg.data.totals import TotalsRows
+from jaxlogreg.errors import InputError
+from jaxlogreg.settings import Data
 
-SEPARATORS = ",;\t|"
-TITLE_ROWS = 100
-BLOCK_BYTES = 2**23
-
-
-class Header(NamedTuple):
-    line: int
-    separator: str
-    names: list[str]
+BLOCK_BYTES = 2**22
 
 
-def find_header(lines: list[str], wanted: list[str]) -> Header:
-    """The first line with the most `wanted` names among its fields. That line shows the separator too."""
-    keys = {cells.key(name) for name in wanted}
-    options = [
-        Header(number, separator, [" ".join(name.split()) for name in _fields(line, separator)])
-        for number, line in enumerate(lines)
-        for separator in SEPARATORS
-    ]
-    if not any(any(header.names) for header in options):
-        raise InputError("The file is empty. It needs a header line and rows.")
-    widths = Counter((header.separator, len(header.names)) for header in options)
+def stream(
+    open_bytes: Callable[[], Any], wanted: list[str], data: Data, trained_mark: str | None = None
+) -> Iterator[Table]:
+    """The file's rows, a batch at a time. There is always at least one batch.
 
-    def merit(header: Header) -> tuple[int, bool, bool, bool]:
-        # A title may hold the target's name too, but it has one field, or fewer than most lines.
-        usual = widths[header.separator, len(header.names)] if len(header.names) > 1 else 0
-        matches = len(keys.intersection(map(cells.key, header.names)))
-        return (matches, any(header.names), sum(map(bool, header.names)) > 1, usual > 1 and 3 * usual > len(lines))
-
-    best = max(options, key=merit)
-    if wanted and not merit(best)[0]:
-        raise InputError(f"No header line has a column {wanted[0]!r}. {suggestion(wanted[0], best.names)}")
-    return best._replace(names=[name or f"unnamed {at + 1}" for at, name in enumerate(best.names)])
-
-
-def _fields(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-
-
-def stream(open_bytes: Callable[[], Any], wanted: list[str], encoding: str, decimal: str | None) -> Iterator[Table]:
-    """The file's rows, a batch at a time. There is always at least one batch."""
-    with io.TextIOWrapper(open_bytes(), encoding) as text:
-        lines = [line.lstrip("\ufeff") for line in itertools.islice(text, TITLE_ROWS)]
+    `trained_mark` is the decimal mark of the file that a model was trained on.
+    """
+    with io.TextIOWrapper(open_bytes(), data.encoding) as text:
+        lines = [line.lstrip("\ufeff") for line in itertools.islice(text, TITLE_ROWS + 2)]
     header = find_header(lines, wanted)
     refuse_duplicates(header.names)
-    waiting = Table(pa.table({name: pa.array([], pa.string()) for name in header.names}))
-    totals, seen = TotalsRow(), False
-    for batch in _batches(open_bytes, header, encoding) if lines[header.line + 1 :] else ():
-        if not seen:
-            decimal = decimal or _decimal_mark(batch, header.separator)
-        else:
+    totals, waiting, decimal = TotalsRows(), _table(header, {}), None
+    for batch in _batches(open_bytes, header, data.encoding) if lines[header.lines :] else ():
+        # In a file of one column, a blank line is how a gap is written.
+        batch = batch.take(~empty) if len(header.names) > 1 and (empty := _empty_rows(batch)).any() else batch
+        if not batch.rows:
+            continue
+        _refuse_open_quotes(batch, header)
+        _refuse_repeated_header(batch)
+        if waiting.rows:
             yield waiting
-        waiting, seen = replace(batch, decimal=decimal), True
+        else:
+            decimal = data.decimal or _decimal_mark(batch, header.separator, trained_mark)
+        waiting = replace(batch, decimal=decimal, from_text=True)
         totals.watch(waiting)
-    totals.refuse(waiting)
-    yield waiting
+    totals.refuse()
+    yield waiting.take(slice(np.r_[-1, np.flatnonzero(~_empty_rows(waiting))][-1] + 1))
+
+
+def _table(header: Header, rows: dict[int, list[str]]) -> Table:
+    columns = [pa.array([row[at] for row in rows.values()], pa.string()) for at in range(len(header.names))]
+    return Table(pa.table(columns, header.names), lines=np.array(list(rows), int))
 
 
 def _batches(open_bytes: Callable[[], Any], header: Header, encoding: str) -> Iterator[Table]:
-    ragged: list[Any] = []
-    blank: list[Any] = []
+    mended: dict[int, list[str]] = {}  # by row number, those that Arrow skips
+    ragged = []
 
     def on_odd_row(row: Any) -> str:
-        (ragged if row.text.strip(f" \t\r\n\x1a{header.separator}") else blank).append(row)
-        return "error" if ragged else "skip"
+        blank = not row.text.strip(f" \t\r\n\x1a{header.separator}")
+        # Arrow does not see a quote that follows a space.
+        fields = next(csv.reader(io.StringIO(row.text, None), delimiter=header.separator, skipinitialspace=True), [])
+        if not blank and len(fields) != len(header.names):
+            ragged.append(row)
+            return "error"
+        mended[row.number] = [""] * len(header.names) if blank else fields
+        return "skip"
 
     reading = pyarrow.csv.ReadOptions(
-        column_names=header.names,
-        skip_rows=header.line + 1,
-        encoding=encoding,
-        block_size=BLOCK_BYTES,
-        use_threads=False,
+        column_names=header.names, skip_rows=header.lines, encoding=encoding, block_size=BLOCK_BYTES, use_threads=False
     )
     parsing = pyarrow.csv.ParseOptions(
         delimiter=header.separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=on_odd_row
     )
     converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(header.names, pa.string()))
-    done = header.line + 1
+    first = header.lines + 1
     try:
         for batch in pyarrow.csv.open_csv(open_bytes(), reading, parsing, converting):
-            lines = done + np.arange(1, len(batch) + 1)
-            done += len(batch)
-            for row in blank:
-                lines += lines >= row.number
-            table = _without_empty_rows(Table(pa.table(batch), lines=lines))
-            _refuse_open_quote(table, header)
-            if table.rows:
-                yield table
+            numbers = np.setdiff1d(first + np.arange(len(batch) + len(mended) + 1), list(mended), assume_unique=True)
+            table, first = Table(pa.table(batch), lines=numbers[: len(batch)]), numbers[len(batch)]
+            if among := {number: mended.pop(number) for number in list(mended) if number < first}:
+                table = Table.concatenate([table, _table(header, among)])
+                table = table.take(np.argsort(table.lines))
+            yield table
+        yield _table(header, mended)
     except pa.ArrowInvalid as error:
         if ragged:
             row = ragged[0]
@@ -119,36 +100,49 @@ def _batches(open_bytes: Callable[[], Any], header: Header, encoding: str) -> It
         raise
 
 
-def _without_empty_rows(table: Table) -> Table:
+def _empty_rows(table: Table) -> np.ndarray:
     empty = np.ones(table.rows, bool)
     for column in table.data.columns:
-        empty &= pc.equal(pc.utf8_trim_whitespace(column), "").to_numpy()
-        if not empty.any():
-            return table
-    return table.take(~empty)
+        if empty.any():
+            empty &= pc.equal(pc.utf8_trim_whitespace(column), "").to_numpy()
+    return empty
 
 
-def _refuse_open_quote(table: Table, header: Header) -> None:
-    """An open quote swallows the rows after it. In the last column, that leaves no row ragged."""
-    next_row = rf"\n([^\n{header.separator}]*[{header.separator}]){{{min(len(header.names) - 1, 50)}}}"
-    last = table.cells(table.names[-1])
-    if (swallowed := last.matches(next_row, last.values)).any():
-        last.refuse(swallowed, "runs over several rows, so a quote is probably not closed. Close it.")
+def _refuse_open_quotes(table: Table, header: Header) -> None:
+    """A stray quote swallows whole rows, up to the next one in its column, and leaves no row ragged."""
+    for column in map(table.cells, table.names):
+        if pc.any(pc.match_substring(column.values, "\n")).as_py():
+            breaks = pc.count_substring_regex(pc.utf8_rtrim(column.values, "\r\n"), "[\r\n]+").to_numpy()
+            separators = pc.count_substring(column.values, header.separator).to_numpy()
+            if (swallowed := (breaks > 0) & (separators == breaks * (len(header.names) - 1))).any():
+                column.refuse(swallowed, "runs over several rows, so a quote is probably not closed. Close it.")
 
 
-def _decimal_mark(table: Table, separator: str) -> str | None:
-    """The mark that the file's numbers show, or else that its separator implies, or else None."""
-    votes, commas = {".": 0, ",": 0}, False
-    for name in table.names[:1000]:
-        column = table.take(slice(2000)).cells(name)
+def _refuse_repeated_header(table: Table) -> None:
+    repeats = np.full(table.rows, len(table.names) > 1)
+    for name in table.names[-3:]:
+        repeats &= pc.equal(pc.utf8_trim_whitespace(table.data[name]), name).to_numpy()
+    if repeats.any():
+        raise InputError(f"The file's {table.where(int(repeats.argmax()))} repeats the header. Remove it.")
+
+
+def _decimal_mark(table: Table, separator: str, trained_mark: str | None) -> str | None:
+    """The mark that the file's numbers show, or else that all other signs agree on, or else None."""
+    votes, commas, bare_points = {".": 0, ",": 0}, False, False
+    sample = table.take(slice(2000))
+    for column in map(sample.cells, table.names[:1000]):
         text = cells.undressed(column.text)
         point, comma = (column.matches(cells.number_pattern(mark), text) for mark in ".,")
         if 2 * np.sum(point | comma) > np.sum(~column.gaps):
             votes["."] += np.sum(point & ~comma)
             votes[","] += np.sum(comma & ~point)
-            commas |= bool(column.matches(",").any())
+            has_commas = bool(column.matches(",").any())
+            commas |= has_commas
+            bare_points |= not has_commas and bool(column.matches(r"\.").any())
+    if separator == "," and bare_points:
+        return "."  # a column of lists such as "1,2" must not turn another's 6.301 into thousands
     if any(votes.values()):
         return max(votes, key=votes.__getitem__)
-    if separator == ";":
-        return "," if commas else None
-    return "." if separator == "," or not commas else None
+    implied = {",": ".", ";": "," if commas else None}.get(separator, None if commas else ".")
+    signs = {implied, trained_mark} - {None}
+    return signs.pop() if len(signs) == 1 else None

@@ -1,5 +1,6 @@
 """Learning a schema from columns: what each one is, how to fill its gaps, and what the labels are."""
 
+import difflib
 import re
 
 import numpy as np
@@ -17,6 +18,8 @@ LEAK_ROWS = 20_000
 IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|key)$|^(index|row\W?(no|number|names?)?|unnamed.*|__index.*)$)|[a-z]I[dD]$"
 )
+SERIAL_NAME = re.compile(r"(?i:(^|[\W_])(no|nr|num|number|code)\.?$)|[a-z](No|Nr|Number|Code)$|ID$")
+MEASURE_NAME = re.compile(r"(?i)(^|[\W_])(x\d*|age|year|week|day|time|dose)s?($|[\W_])")
 
 
 def kind_of(cells: Cells) -> tuple[Kind, str | None]:
@@ -24,6 +27,8 @@ def kind_of(cells: Cells) -> tuple[Kind, str | None]:
     present = int(np.sum(~cells.gaps))
     if not present:
         return "number", "empty"
+    if cells.declared_category and not cells.is_text:
+        return "category", None
     if cells.plain_numbers is not None:
         return "number", "identifier" if _numbers_rows(cells, cells.numbers()) else None
     if pa.types.is_temporal(cells.values.type) or 2 * cells.matches(DATE).sum() > present:
@@ -31,8 +36,15 @@ def kind_of(cells: Cells) -> tuple[Kind, str | None]:
     numeric = cells.look_numeric()
     distinct = pc.count_distinct(cells.text).as_py()
     words = pc.count_distinct(cells.text.filter(~numeric)).as_py()
-    # A few words among numbers are mistakes, which `numbers` names. Many make a column of codes.
-    if (2 * numeric.sum() >= present or 5 * words <= distinct) and words <= max(20, present // 50):
+    # A few words among numbers are mistakes, which `numbers` names. So are dashes for gaps, and units.
+    mistakes = (2 * numeric.sum() >= present or 5 * words <= distinct) and words <= max(20, present // 50)
+    dashes = (
+        numeric.any() and not cells.matches(r"\pL")[~numeric].any() and words <= 2 and cells.matches(r"^\W+$").any()
+    )
+    units = (
+        distinct > 10 and pc.count_distinct(pc.replace_substring_regex(cells.text, r"^-?[\d.,]+ *", "")).as_py() == 1
+    )
+    if mistakes or dashes or units:
         return "number", "identifier" if _numbers_rows(cells, cells.numbers()) else None
     if distinct > max(20, present // 2) or distinct == present >= 5:
         return "category", "identifier or free text"
@@ -41,11 +53,13 @@ def kind_of(cells: Cells) -> tuple[Kind, str | None]:
 
 def _numbers_rows(cells: Cells, values: np.ndarray) -> bool:
     """Whether the numbers only name their rows."""
-    if len(values) >= 100 and values[0] in (0, 1) and np.all(np.diff(values) == 1):
+    if len(values) >= 100 and np.all(np.diff(values) == 1) and not MEASURE_NAME.search(cells.name):
         return True
     values = values[~cells.gaps]
-    named = IDENTIFIER_NAME.search(cells.name) is not None
-    return named and bool(np.all(values == np.rint(values))) and 2 * len(np.unique(values)) > len(values)
+    if not (SERIAL_NAME.search(cells.name) or IDENTIFIER_NAME.search(cells.name)) or np.any(values != np.rint(values)):
+        return False
+    distinct = len(np.unique(values))
+    return 2 * distinct > len(values) if IDENTIFIER_NAME.search(cells.name) else distinct == len(values) >= 20
 
 
 def gaps_of(cells: Cells, kind: Kind) -> np.ndarray:
@@ -64,7 +78,9 @@ def learn_rule(cells: Cells, kind: Kind, rows: np.ndarray, weights: np.ndarray) 
         raise InputError(f"Column {cells.name!r} has no value in the training rows. Put it in data.exclude.")
     flag_gaps = bool(np.sum(~known) >= FLAGGED_GAPS)
     if kind == "number" or kind == "date":
-        return Rule(kind, _median(values[known], weights[known]), flag_gaps=flag_gaps), values
+        return Rule(
+            kind, _median(values[known], weights[known]), [], flag_gaps, kind == "number" and cells.in_percent
+        ), values
     counts = np.bincount(values[known].astype(int), weights[known])
     if kind == "boolean":
         return Rule(kind, float(counts.argmax()), flag_gaps=flag_gaps), values
@@ -100,8 +116,8 @@ def learn_classes(cells: Cells, rows: np.ndarray, positive: Label | None) -> tup
     counts = np.bincount(codes[rows], minlength=len(levels))
     seen = [int(at) for at in np.flatnonzero(counts)]
     numeric = np.array([PLAIN_NUMBER.fullmatch(key(level)) is not None for level in levels])
-    if len(seen) > 2 and counts[~numeric].sum() and counts[~numeric].sum() <= max(1, len(rows) // 50):
-        cells.refuse((codes >= 0) & ~numeric[codes], "is a word among numeric labels. Correct it or leave it blank.")
+    if len(seen) > 2:
+        _refuse_stray_labels(cells, counts, numeric)
     labels = _typed([levels[at] for at in seen], cells)
     fractional = any(isinstance(label, float) for label in labels)
     if numeric[seen].all() and len(seen) > (10 if fractional else max(20, len(rows) ** 0.5)):
@@ -125,6 +141,20 @@ def learn_classes(cells: Cells, rows: np.ndarray, positive: Label | None) -> tup
     return labels, place[codes]
 
 
+def _refuse_stray_labels(cells: Cells, counts: np.ndarray, numeric: np.ndarray) -> None:
+    """One slip would otherwise turn two classes into three."""
+    codes, levels = cells.levels
+    words = np.array([not re.search(r"\d", level) for level in levels]) & (counts > 0)
+    if words.any() and 5 * counts[words].sum() < counts[numeric].sum():
+        cells.refuse(
+            np.isin(codes, np.flatnonzero(words)), "is a word among numeric labels. Correct it or leave it blank."
+        )
+    common = [key(levels[at]) for at in np.flatnonzero(counts >= 20)]
+    for at in np.flatnonzero(words & (counts == 1))[:MAX_CLASSES]:
+        for meant in difflib.get_close_matches(key(levels[at]), common, n=1):
+            cells.refuse(codes == at, f"is in no other row, and looks like a slip for {meant!r}. Correct or remove it.")
+
+
 def _continuous(cells: Cells, count: str) -> InputError:
     return InputError(
         f"The target {cells.name!r} looks continuous: it has {count} distinct numbers. Logistic regression "
@@ -138,7 +168,7 @@ def _typed(levels: list[str], cells: Cells) -> list[Label]:
         return [level == "true" for level in levels]
     if all(re.fullmatch(r"-?([1-9]\d{0,17}|0)", level) for level in levels):
         return [int(level) for level in levels]
-    if not cells.is_text or all(re.fullmatch(r"-?([1-9]\d{0,8}|0)(\.\d+)?", level) for level in levels):
+    if not cells.is_text or all(re.fullmatch(r"-?([1-9]\d{0,8}|0)(\.\d*[1-9])?", level) for level in levels):
         if not np.isfinite([float(level) for level in levels]).all():
             raise InputError(f"The target {cells.name!r} has a value that is not finite. Correct it.")
         return [float(level) for level in levels]

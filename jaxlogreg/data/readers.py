@@ -4,7 +4,7 @@ import csv
 import io
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,8 @@ import pyarrow as pa
 from scipy import sparse
 
 from jaxlogreg.data import builtin, delimited, libsvm
-from jaxlogreg.data.table import Numbers, ParquetTable, Source, Table
+from jaxlogreg.data.header import TITLE_ROWS, find_header
+from jaxlogreg.data.table import Numbers, ParquetTable, Source, Table, explained
 from jaxlogreg.errors import InputError, listing
 from jaxlogreg.settings import Data
 
@@ -38,7 +39,7 @@ def read(X: Any, wanted: list[str], data: Data) -> Source:
     return parts[0] if len(parts) == 1 else Table.concatenate(parts)
 
 
-def stream(X: Any, wanted: list[str], data: Data) -> Iterator[Source]:
+def stream(X: Any, wanted: list[str], data: Data, trained_mark: str | None = None) -> Iterator[Source]:
     """X in parts of bounded size, if it is a file."""
     if not isinstance(X, str | os.PathLike):
         yield in_memory(X)
@@ -50,15 +51,17 @@ def stream(X: Any, wanted: list[str], data: Data) -> Iterator[Source]:
     if not path.exists():
         raise InputError(f"No file {str(path)!r}. Give a path, or a built-in set: {listing(list(builtin.TARGETS))}.")
     open_bytes = partial(pa.input_stream, path, compression="gzip" if path.suffix.lower() == ".gz" else None)
-    with _explained(path, data.encoding):
+    with explained(path, data.encoding):
         if path.is_dir() or _suffix(path) in PARQUET:
             yield ParquetTable(path)
         elif _suffix(path) in LIBSVM:
             yield from libsvm.stream(open_bytes, data.encoding)
         elif _suffix(path) in WORKBOOKS:
-            yield from delimited.stream(partial(pa.BufferReader, _sheet(path, wanted)), wanted, "utf-8", data.decimal)
+            yield from delimited.stream(
+                partial(pa.BufferReader, _sheet(path, wanted)), wanted, Data(decimal=data.decimal), trained_mark
+            )
         else:
-            yield from delimited.stream(open_bytes, wanted, data.encoding, data.decimal)
+            yield from delimited.stream(open_bytes, wanted, data, trained_mark)
 
 
 def in_memory(X: Any) -> Source:
@@ -67,6 +70,8 @@ def in_memory(X: Any) -> Source:
     if hasattr(X, "iloc") and hasattr(X, "columns"):  # pandas, whose columns may mix types
         return Table(pa.table([column(values, "X") for _, values in X.items()], [str(name) for name in X.columns]))
     if isinstance(X, dict):
+        if len({np.shape(values) for values in X.values()}) > 1:
+            raise InputError("The columns of X differ in length. Give each a value for every row.")
         return Table(pa.table({str(name): column(values, name) for name, values in X.items()}))
     if hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
         return Table(pa.table(X))
@@ -97,29 +102,18 @@ def column(values: Any, name: str) -> Any:
         values = np.asarray(values)
     if np.ndim(values) != 1:
         raise InputError(f"{name} must have one value a row, not the shape {np.shape(values)}. Flatten it.")
-    try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):  # numbers among words: read them as a file's would be
-        return pa.array([None if value is None else str(value) for value in values])
+    with suppress(pa.ArrowException, OverflowError):
+        array = pa.array(values, from_pandas=True)
+        if not isinstance(getattr(array.type, "value_type", array.type), pa.BaseExtensionType):
+            return array
+    # Numbers among words, intervals and periods are read as they would be from a file.
+    return pa.array(
+        [None if str(value) in ("None", "NaT") and not isinstance(value, str) else str(value) for value in values]
+    )
 
 
 def _suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
-@contextmanager
-def _explained(path: Path, encoding: str) -> Iterator[None]:
-    try:
-        yield
-    except UnicodeError:
-        raise InputError(
-            f"{path.name} is not {encoding.upper()} text. Save it as UTF-8, or name its encoding, as in "
-            "--encoding cp1252 or --encoding utf-16."
-        ) from None
-    except (OSError, LookupError, csv.Error, pa.ArrowException) as error:
-        raise InputError(
-            f"{path.name} cannot be read: {error!s:.300}. Check that it is whole, and what its name says."
-        ) from None
 
 
 def _sheet(path: Path, wanted: list[str]) -> bytes:
@@ -138,7 +132,7 @@ def _sheet(path: Path, wanted: list[str]) -> bytes:
         csv.writer(text := io.StringIO()).writerows(rows)
         texts.append(text.getvalue())
         try:
-            delimited.find_header(texts[-1].splitlines()[: delimited.TITLE_ROWS], wanted)
+            find_header(texts[-1].splitlines(True)[:TITLE_ROWS], wanted)
         except InputError:
             continue
         return texts[-1].encode()

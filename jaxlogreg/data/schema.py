@@ -30,6 +30,7 @@ class Rule:
     fill: float  # what a gap takes: a value or, for a category, the place of a level
     levels: list[str] = field(default_factory=list)  # the first is the baseline
     flag_gaps: bool = False
+    percent: bool = False  # whether its numbers were written with a % sign
 
     def suffixes(self) -> list[str]:
         own = [f"[{level}]" for level in self.levels[1:]] if self.kind == "category" else [""]
@@ -58,6 +59,7 @@ class Schema:
     classes: list[Label]  # of two, the second is the positive one
     columns: list[str]
     rules: dict[str, Rule] = field(default_factory=dict)  # empty for a matrix of plain numbers
+    decimal: Literal[",", "."] | None = None  # the training table's mark, for a new file that leaves its own unclear
 
     @cached_property
     def terms(self) -> list[str]:
@@ -108,6 +110,11 @@ class Schema:
         else:
             values = read_numbers(cells, rule.kind)
             gaps = np.isnan(values)
+            if rule.kind == "number" and cells.in_percent != rule.percent and np.nan_to_num(values).any():
+                how = "with" if rule.percent else "without"
+                cells.refuse(
+                    np.nan_to_num(values), f"is in a column that was written {how} % signs in training. Write it so."
+                )
             part = np.where(gaps, rule.fill, values)[:, None]
         return [part, gaps[:, None].astype(float)] if rule.flag_gaps else [part]
 

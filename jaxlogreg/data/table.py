@@ -1,7 +1,9 @@
 """Sources of rows: a table in memory, Parquet files read piece by piece, and a matrix of numbers."""
 
+import csv
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -35,6 +37,23 @@ class Named:
         return self._index.get(name) or self._index[key(name)]
 
 
+@contextmanager
+def explained(path: Path, encoding: str = "utf-8") -> Iterator[None]:
+    """Turn what goes wrong in reading a file into a cause and a remedy."""
+    try:
+        yield
+    except UnicodeError:
+        raise InputError(
+            f"{path.name} is not {encoding.upper()} text. Unpack it or save it as UTF-8, or name its encoding, "
+            "as in --encoding cp1252 or --encoding utf-16."
+        ) from None
+    except (OSError, LookupError, csv.Error, pa.ArrowException) as error:
+        raise InputError(
+            f"{path.name} cannot be read: {error!s:.300}. Check its encoding, that it is whole, and that it is "
+            "what its name says."
+        ) from None
+
+
 def refuse_duplicates(names: Sequence[str]) -> None:
     for name, count in Counter(names).items():
         if count > 1:
@@ -44,8 +63,9 @@ def refuse_duplicates(names: Sequence[str]) -> None:
 @dataclass
 class Table(Named):
     data: pa.Table
-    decimal: str | None = "."
+    decimal: str | None = "."  # None: the file does not show which mark it uses
     lines: Any = None  # each row's number in its file
+    from_text: bool = False
 
     def __post_init__(self) -> None:
         self.names, self.rows = self.data.column_names, self.data.num_rows
@@ -53,10 +73,10 @@ class Table(Named):
         if self.lines is None:
             self.lines = np.arange(1, self.rows + 1)
 
-    @classmethod
-    def concatenate(cls, parts: list["Table"]) -> "Table":
+    @staticmethod
+    def concatenate(parts: list["Table"]) -> "Table":
         lines = np.concatenate([part.lines for part in parts])
-        return cls(pa.concat_tables([part.data for part in parts]), parts[0].decimal, lines)
+        return replace(parts[0], data=pa.concat_tables([part.data for part in parts]), lines=lines)
 
     def where(self, index: int) -> str:
         return f"row {self.lines[index]}"
@@ -104,7 +124,7 @@ class ParquetTable(Named):
 
         names, done = [self.find(name) for name in names], 0
         for path, partition in self._files:
-            with pyarrow.parquet.ParquetFile(path, buffer_size=2**18, pre_buffer=False) as file:
+            with explained(Path(path)), pyarrow.parquet.ParquetFile(path, buffer_size=2**18, pre_buffer=False) as file:
                 stored = [name for name in names if name not in partition]
                 for batch in file.iter_batches(_batch_rows(names), columns=stored):
                     columns = {
@@ -113,6 +133,8 @@ class ParquetTable(Named):
                     }
                     yield Table(pa.table(columns), lines=done + np.arange(1, len(batch) + 1))
                     done += len(batch)
+        if not done:
+            yield Table(pa.table({name: pa.nulls(0) for name in names}))
 
 
 @dataclass
@@ -144,6 +166,7 @@ def _batch_rows(names: list[str]) -> int:
 def _cells(name: str, values: Any, **context: Any) -> Cells:
     values = pa.chunked_array([values]) if isinstance(values, pa.Array) else values
     if pa.types.is_dictionary(values.type):
+        context["declared_category"] = True
         kind = pa.large_string() if values.type.value_type == pa.string_view() else values.type.value_type
         values = pa.chunked_array([part.dictionary.cast(kind).take(part.indices) for part in values.chunks], kind)
     return Cells(name, values, **context)

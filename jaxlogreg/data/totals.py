@@ -1,4 +1,6 @@
-"""Recognising the totals row that spreadsheets put under a table."""
+"""Recognising the totals rows that spreadsheets add to a table."""
+
+from collections import Counter
 
 import numpy as np
 
@@ -6,42 +8,60 @@ from jaxlogreg.data.table import Table
 from jaxlogreg.errors import InputError
 
 WATCHED_COLUMNS = 30
-TOTAL = r"(?i)^((grand |sub-?)?totals?|sum|gesamt|summe)\W*(\(.*\))?$"
-AVERAGE = r"(?i)^(average|mean)\W*$"
+MOST_SUSPECTS = 20
+TOTAL = r"(?i)^((grand |sub-?)?totals?|sum|average|mean|gesamt|summe)\W*(\(.*\))?$"
+ONLY_A_TOTAL = r"(?i)^(grand |sub-?)total"
 
 
-class TotalsRow:
-    """Watches a file's batches go by, then judges its last rows."""
+class TotalsRows:
+    """Watches a file's batches go by, then judges its last row and those with a word such as Total."""
 
     def __init__(self) -> None:
-        self._sums: dict[str, float] = {}
+        self._sums: dict[str, np.ndarray] = {}  # for each numeric column: its sum, and how many cells are not 0
+        self._worded: list[tuple[str, Table]] = []
+        self._words: Counter[str] = Counter()
+        self._last: Table | None = None
         self._rows = 0
 
     def watch(self, table: Table) -> None:
-        for name in list(self._sums) if self._rows else table.names[:WATCHED_COLUMNS]:
-            try:
-                self._sums[name] = self._sums.get(name, 0) + np.nansum(table.cells(name).numbers())
-            except InputError:
-                self._sums.pop(name, None)
+        for column in map(table.cells, table.names[:WATCHED_COLUMNS]):
+            if column.name in self._sums or not self._rows:
+                try:
+                    numbers = np.nan_to_num(column.numbers())
+                    self._sums[column.name] = (
+                        self._sums.get(column.name, 0) + np.r_[numbers.sum(), np.sum(numbers != 0)]
+                    )
+                    continue
+                except InputError:
+                    self._sums.pop(column.name, None)
+            rows = np.flatnonzero(column.matches(TOTAL))
+            self._words[column.name] += len(rows)
+            self._worded += [(column.name, table.take([row])) for row in rows[: MOST_SUSPECTS - len(self._worded)]]
         self._rows += table.rows
+        self._last = table.take([table.rows - 1])
 
-    def refuse(self, table: Table) -> None:
-        """Raise if `table`, the last batch, ends with a totals row."""
-        if self._rows < 4:
+    def refuse(self) -> None:
+        if self._last is None or self._rows < 4:
             return
-        last = table.take(slice(-1, None))
-        values = {name: last.cells(name).numbers()[0] for name in self._sums}
-        summed = sum(abs(v) > 1 and abs(self._sums[name] - 2 * v) < 1e-5 * abs(v) for name, v in values.items())
-        gappy = any(last.cells(name).gaps[0] for name in table.names[:WATCHED_COLUMNS])
-        totals = np.zeros(table.rows, bool)
+        suspects = []
+        for name, row in self._worded:
+            # A word that its column has more than once is a level.
+            alone = self._words[name] == 1 and self._has_gap(row)
+            if self._summed(row) or alone or row.cells(name).matches(ONLY_A_TOTAL)[0]:
+                suspects.append(row)
         # One sum may be chance. So may two, in a handful of rows.
-        totals[-1] = summed + gappy >= 2 and self._rows >= 10
-        for name in table.names[:WATCHED_COLUMNS]:
-            if name not in self._sums:
-                column = table.cells(name)
-                worded = column.matches(TOTAL) | (column.matches(AVERAGE) & gappy)
-                # A word that is also in the body of its column is a level, as it may be in a short file.
-                if not worded[:-3].any() and (summed or gappy or name == table.names[0]):
-                    totals |= worded
-        if totals.any():
-            raise InputError(f"The file's {table.where(int(totals.argmax()))} looks like a totals row. Remove it.")
+        if self._rows >= 10 and self._summed(self._last) + self._has_gap(self._last) >= 2:
+            suspects.append(self._last)
+        if suspects:
+            raise InputError(f"The file's {suspects[0].where(0)} looks like a totals row. Remove it.")
+
+    def _summed(self, row: Table) -> int:
+        """The number of columns in which the row is the sum of several others."""
+        values = [(row.cells(name).numbers()[0], *self._sums[name]) for name in self._sums]
+        return sum(
+            count > 3 and abs(value) > 1 and abs(total - 2 * value) < 1e-5 * abs(value)
+            for value, total, count in values
+        )
+
+    def _has_gap(self, row: Table) -> bool:
+        return any(row.cells(name).gaps[0] for name in row.names[:WATCHED_COLUMNS])

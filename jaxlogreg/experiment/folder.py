@@ -19,6 +19,11 @@ CHUNKS = ".chunks"
 OUTPUTS = ("config.toml", "trials.csv", "history.csv", "model.json", "summary.json", "report.html", "figures", CHUNKS)
 
 
+def _digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
 def identify(settings: Settings) -> dict[str, str]:
     """Digests of what makes a run this run: its data's content, wherever it lies, and its settings."""
     source, data = str(settings.data.source), hashlib.sha256()
@@ -26,8 +31,7 @@ def identify(settings: Settings) -> dict[str, str]:
         data.update(source.encode())
     else:
         for path in filter(Path.is_file, [Path(source), *sorted(Path(source).rglob("*"))]):
-            with path.open("rb") as file:
-                data.update(path.relative_to(source).as_posix().encode() + hashlib.file_digest(file, "sha256").digest())
+            data.update(path.relative_to(source).as_posix().encode() + _digest(path))
     config = json.dumps([settings.in_effect() | {"source": None}, list(settings.axes)])
     return {"data": data.hexdigest(), "config": hashlib.sha256(config.encode()).hexdigest()}
 
@@ -40,6 +44,7 @@ class RunFolder(Monitor):
     ) -> None:
         self.path, self._identity, self._resume, self._on_progress = path, identity, resume, on_progress
         self._claimed = False
+        self._results: dict[str, str] = {}
         self._lock = threading.Lock()
         self._refuse_if_taken()
 
@@ -64,8 +69,12 @@ class RunFolder(Monitor):
                 self._claimed = True
         (self.path / name).parent.mkdir(exist_ok=True)
         files.write(self.path / name, content)
+        if not name.startswith(CHUNKS):
+            self._results[name] = _digest(self.path / name).hex()
 
     def finish(self) -> None:
+        """Record the results, so that a repeat can tell if the user has edited one, and drop the chunks."""
+        files.write(self.path / MARKER, json.dumps(self._identity | {"results": self._results}))
         shutil.rmtree(self.path / CHUNKS, ignore_errors=True)
 
     def give_up(self) -> None:
@@ -91,3 +100,6 @@ class RunFolder(Monitor):
             raise InputError(
                 f"{action} {self.path}: it holds a different run (the {' and the '.join(changed)} changed). {remedy}"
             )
+        for name, digest in owner.get("results", {}).items():
+            if (self.path / name).is_file() and _digest(self.path / name).hex() != digest:
+                raise InputError(f"{self.path / name} was edited after its run, and would be overwritten. {remedy}")

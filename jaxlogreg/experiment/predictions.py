@@ -9,7 +9,7 @@ import pyarrow as pa
 from jaxlogreg import metrics
 from jaxlogreg.classifier import Classifier
 from jaxlogreg.data.schema import Findings
-from jaxlogreg.data.table import Numbers
+from jaxlogreg.data.table import Numbers, Table
 from jaxlogreg.display import csv_bytes
 from jaxlogreg.errors import listing
 from jaxlogreg.settings import Data
@@ -55,6 +55,8 @@ class _Tally:
 def write_predictions(model: Classifier, source: str, data: Data, sink: BinaryIO) -> Outcome:
     findings, tally, rows = Findings(), _Tally(model), 0
     strangers: dict[str, int] = {}
+    skipped: list[int] = []
+    next_line = 0
     labels, target = model.schema.classes, model.schema.target
     for number, (batch, logits) in enumerate(model.stream(source, findings, data)):
         probabilities = np.exp(metrics.log_probabilities(logits))
@@ -65,7 +67,11 @@ def write_predictions(model: Classifier, source: str, data: Data, sink: BinaryIO
         table = pa.table({"prediction": prediction, **{name: probabilities[:, at] for name, at in names.items()}})
         sink.write(csv_bytes(table, header=not number))
         rows += len(table)
-        if (batch.extra if isinstance(batch, Numbers) else batch).has(target):
+        if isinstance(batch, Table) and batch.from_text and batch.rows:
+            next_line = next_line or batch.lines[0]
+            skipped += np.setdiff1d(np.arange(next_line, batch.lines[-1]), batch.lines)[: 20 - len(skipped)].tolist()
+            next_line = batch.lines[-1] + 1
+        if (batch.extra if isinstance(batch, Numbers) else batch).has(target) and target not in model.schema.columns:
             y, unknown = batch.cells(target).places([str(label) for label in labels])
             tally.add(logits[y >= 0], y[y >= 0])
             strangers |= dict(list(unknown.items())[: 20 - len(strangers)])
@@ -73,6 +79,8 @@ def write_predictions(model: Classifier, source: str, data: Data, sink: BinaryIO
     notes = findings.about_levels()
     if gaps := [f"{name!r} ({count:,})" for name, count in findings.gaps.items() if count]:
         notes.append(f"Gaps were filled as in training: {', '.join(gaps[:20])}{', …' * (len(gaps) > 20)}.")
+    if skipped:
+        notes.append(f"Empty rows have no prediction. The file's first are rows {listing(skipped, 20)}.")
     if strangers:
         notes.append(f"Rows labelled {listing(list(strangers))} are not scored: the classes are {listing(labels)}.")
     scores = tally.scores()

@@ -1,7 +1,7 @@
 """What the page can ask for. Requests carry their own data, and never name a file."""
 
-import csv
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -10,11 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from jaxlogreg.data import builtin, delimited, learning
 from jaxlogreg.data.cells import Cells
-from jaxlogreg.data.table import Table
+from jaxlogreg.data.table import Table, explained
 from jaxlogreg.display import csv_bytes
 from jaxlogreg.errors import InputError
 from jaxlogreg.experiment import config
-from jaxlogreg.settings import Optimizer, Settings
+from jaxlogreg.settings import Data, Optimizer, Settings
 from jaxlogreg.studies.sweep import sweep
 
 MAX_POINTS = 5000
@@ -82,10 +82,8 @@ def export(request: Training) -> dict[str, Any]:
 
 def read_table(content: bytes) -> dict[str, Any]:
     """The numeric columns of a CSV, and those of two classes, with null in the gaps."""
-    try:
-        table = Table.concatenate(list(delimited.stream(partial(pa.BufferReader, content), [], "utf-8", None)))
-    except (UnicodeError, csv.Error, pa.ArrowException) as error:
-        raise InputError(f"The file cannot be read as CSV in UTF-8 ({error!s:.100}). Save it so.") from None
+    with explained(Path("The file")):
+        table = Table.concatenate(list(delimited.stream(partial(pa.BufferReader, content), [], Data())))
     if not 2 <= table.rows <= MAX_POINTS or len(table.names) > MAX_COLUMNS:
         raise InputError(
             f"The playground takes 2 to {MAX_POINTS:,} rows of up to {MAX_COLUMNS} columns. For more, use `fit`."

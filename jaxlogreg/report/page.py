@@ -9,8 +9,9 @@ from typing import Any
 import jinja2
 import matplotlib
 
+from jaxlogreg.data import account
 from jaxlogreg.display import html_table
-from jaxlogreg.report import account, fits, predictions, style, sweeps
+from jaxlogreg.report import fits, predictions, style, sweeps
 from jaxlogreg.studies.study import Study
 
 

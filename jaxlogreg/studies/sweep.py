@@ -206,7 +206,8 @@ class Sweep(Displayed):
         if not self.usable:
             return "No trial is usable: every setting diverged. Try smaller learning rates, or scale = 'standard'."
         best, others = self.ranked[0], int(self.tied.sum()) - 1
-        seeds = f", the mean of {len(best.trials)} seeds" * (len(best.trials) > 1)
+        count = len(set(self.settings.values("seed")))
+        seeds = f", the mean of {count} seeds" * (count > 1)
         ties = f"{others or 'None'} of the {len(self.ranked) - 1} other settings tie{'s' * (others < 2)} with it."
         return (
             f"Use {show_settings(best.values)}: {self.criterion} log-loss {show(best.score)}{seeds}."

@@ -58,12 +58,23 @@ SAME = {
     "NA": as_text(changed(lambda cell: cell or "NA", 3)),
     "question marks": as_text(changed(lambda cell: cell or "?", 3)),
     "case": as_text(changed(lambda cell: cell.swapcase() + " ", 2, 5, 6, rows=range(0, 200, 4))),
+    "spaces before quotes": TEXT.replace(',"', ', "', 120),
+    "a title that names the target": "Target:,survived,,,,,\n" + TEXT,
+    "a wrapped heading": TEXT.replace("id,", '"passenger\nid",', 1),
+    "a firm called Total": TEXT.replace('"Passenger, No. 159"', "Total"),
     "a line break in a name": TEXT.replace("Passenger, No. 7", "Passenger,\nNo. 7"),
 }
 
 AMBIGUOUS = {
     "row 162 looks like a totals row": TEXT + "Total,,,,1,,\n",
     "row 162 looks like a totals": TEXT + f",,,,{sum(float(line[4]) for line in LINES[1:]):.2f},,\n",
+    "row 2 looks like a totals row": TEXT.replace("\n", "\n,Total,,,1,,no\n", 1),
+    "row 162 repeats the header": TEXT + TEXT,
+    "slip for 'yes'": TEXT.replace("yes", "yse", 1),
+    "'k', row 3: '-'": "k,survived\n" + "1,yes\n-,no\n-,yes\n" * 9,
+    "'k', row 2: '0 kg'": "k,survived\n" + "".join(f"{row % 15} kg,{row % 2}\n" for row in range(60)),
+    "'z', row 2: '1,2'": "x,z,survived\n" + '6.301,"1,2",yes\n7.104,"2,3",no\n' * 5,
+    "'g', row 3.*quote": 'x,g,survived\n1,a,yes\n2,",no\n3,a,no\n4,",yes\n',
     "Duplicate column name: 'age'": TEXT.replace("fare", "age"),
     "Ragged row 6": as_text([*LINES[:5], LINES[5][:-1], *LINES[6:]]),
     "'age', row 8: 'unknown' is not a finite number": as_text(changed(lambda _: "unknown", 3, rows=[7])),
@@ -83,10 +94,9 @@ AMBIGUOUS = {
 
 def assert_like_clean(source, clean_csv, **keys):
     expected, model = jaxlogreg.fit(clean_csv, "survived"), jaxlogreg.fit(source, "survived", **keys)
-    assert model.schema == expected.schema
+    assert model.schema.rules == expected.schema.rules and model.schema.classes == expected.schema.classes
     assert_allclose(model.values, expected.values, rtol=1e-9)
-    if not keys:
-        assert_allclose(expected.predict_proba(source), expected.predict_proba(clean_csv), rtol=1e-12)
+    assert_allclose(expected.predict_proba(source, **keys), expected.predict_proba(clean_csv), rtol=1e-12)
 
 
 @pytest.mark.parametrize("kind", SAME)
@@ -109,6 +119,23 @@ def test_other_encodings_must_be_named(encoding, clean_csv):
     with pytest.raises(jaxlogreg.InputError, match=r"not UTF-8.*--encoding"):
         jaxlogreg.fit("saved.csv", "survived")
     assert_like_clean("saved.csv", clean_csv, encoding=encoding)
+
+
+@pytest.mark.parametrize(
+    ("written", "new", "message"),
+    [('"{},5"', '"2,125"', "data.decimal"), ("{}%", "2", "with % signs"), ("{}", "2%", "without % signs")],
+)
+def test_a_short_file_is_not_read_otherwise_than_the_training_file(written, new, message):
+    Path("old.csv").write_text("x,y\n" + "".join(f"{written.format(row % 7)},{row % 2}\n" for row in range(20)))
+    Path("new.csv").write_text(f"x,other\n{new},a\n")
+    with pytest.raises(jaxlogreg.InputError, match=message):
+        jaxlogreg.fit("old.csv", "y").predict("new.csv")
+
+
+def test_a_blank_line_in_a_lone_column_is_a_gap(clean_csv):
+    Path("new.csv").write_text('age\n1\n""\n\n9\n\n')
+    model = jaxlogreg.fit(clean_csv, "survived", features=["age"])
+    assert_allclose(model.predict_proba("new.csv"), model.predict_proba({"age": [1, None, None, 9]}))
 
 
 def test_other_formats_and_frames(clean_csv):

@@ -67,6 +67,21 @@ def test_predicting_by_name_with_unseen_levels_and_one_row(frame):
         model.predict(np.zeros((1, 4)))
 
 
+def test_what_columns_are_taken_for(frame):
+    columns = {
+        "state": ["Infected", "Infected", "Healthy", "Infected"] * 40,
+        "band": pd.cut(frame.fare, [0, 1000, 3000]),
+        "grade": pd.Categorical([1, 2] * 80),
+        "PatientNo": np.random.default_rng(0).permutation(160) * 7,
+        "customer": np.arange(160) + 10_001,
+        "year": np.arange(160) + 1850,
+        "code": ["250.1", "250.10"] * 80,
+    }
+    model = fit(pd.DataFrame(columns), frame.survived, l2=1, categorical=["code"])
+    assert model.schema.terms[1:] == ["state[Infected]", "band[(1000, 3000]]", "grade[2]", "year", "code[250.10]"]
+    assert model.schema.target == "survived"
+
+
 def test_thousands_of_levels_stay_sparse():
     level = np.arange(20_000) % 3000
     frame = pd.DataFrame({"shop": [f"s{each}" for each in level], "y": level % 2})

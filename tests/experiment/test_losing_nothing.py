@@ -76,6 +76,9 @@ def test_neither_another_run_nor_a_users_file_is_overwritten(invoke):
         with pytest.raises(InputError, match="Choose another folder"):
             invoke("fit", "two_clusters", "--l2", 1, "--out", out)
     assert snapshot(".") == before
+    Path("run/model.json").write_text("edited")
+    with pytest.raises(InputError, match="was edited"):
+        invoke("fit", "two_clusters", "--out", "run")
 
 
 def test_a_run_with_no_answer_leaves_its_folder_free(invoke):

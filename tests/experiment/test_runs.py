@@ -72,6 +72,11 @@ def test_paths_are_relative_to_the_config(clean_csv):
     assert jaxlogreg.run("deep/fit.toml").results["rows"] == 160
 
 
+def test_repeated_flags_add_up(invoke, clean_csv):
+    printed = invoke("fit", clean_csv, "--target", "survived", "--exclude", "age,port", "--exclude", "fare", "--json")
+    assert list(json.loads(printed.out)["coefficients"]) == ["intercept", "sex[male]"]
+
+
 def test_predict_streams_and_scores(invoke, clean_csv, monkeypatch):
     invoke("fit", clean_csv, "--target", "survived", "--out", "run", "--set", "model.threshold=0.3")
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 1000)
@@ -85,6 +90,8 @@ def test_predict_streams_and_scores(invoke, clean_csv, monkeypatch):
     monkeypatch.setattr(predictions, "SCORED_VALUES", 100)
     assert "AUC is estimated" in invoke("predict", "run", clean_csv).err
 
+    Path("gappy.csv").write_text("sex,age,fare,port\nmale,1,1,S\n,,,\nmale,2,2,S\n")
+    assert "Empty rows have no prediction. The file's first are rows 3." in invoke("predict", "run", "gappy.csv").err
     with pytest.raises(jaxlogreg.InputError, match="will not be overwritten"):
         invoke("predict", "run", clean_csv, "--out", clean_csv)
     clean_csv.write_text(as_text([*passengers(), ["1", "x", "male", "old", "1", "S", "no"]]))
