@@ -63,6 +63,11 @@ class Design:
         return len(self.centre)
 
     @property
+    def rounding(self) -> np.ndarray:
+        """For each column, the variation that is no more than the rounding of its values."""
+        return 1e-15 * np.abs(self.centre)
+
+    @property
     def is_sparse(self) -> bool:
         return sparse.issparse(self.matrix) and self.basis is None
 
@@ -167,7 +172,7 @@ class Design:
             return np.broadcast_to(-self.centre, shape), np.broadcast_to(1 / factor, shape)
         mean, square = self.moments(weights)
         variance = square - mean**2
-        return mean, np.sqrt(np.where(variance > 1e-14 * square, variance, 1.0))
+        return mean, np.sqrt(np.where(variance > 1e-14 * square + self.rounding**2, variance, 1.0))
 
     @cached_property
     def reach(self) -> np.ndarray:
@@ -190,8 +195,14 @@ class Design:
         return np.concatenate([terms[..., :1] - (coef @ self.centre)[..., None], coef], -1)
 
     def from_plain(self, terms: np.ndarray) -> np.ndarray:
-        coef = terms[..., 1:] if self.basis is None else terms[..., 1:] @ np.linalg.inv(self.basis).T
+        coef = terms[..., 1:] if self.basis is None else np.linalg.solve(self.basis, terms[..., 1:, None])[..., 0]
         return np.concatenate([terms[..., :1] + (terms[..., 1:] @ self.centre)[..., None], coef], -1)
+
+    def rebased(self, terms: np.ndarray, old: "Design") -> np.ndarray:
+        """Turn terms of `old`, another view of the same columns, into those of this one."""
+        # Through the difference of the centres: a timestamp's plain intercept has too few digits to spare.
+        shifted = replace(self, centre=self.centre - old.centre)
+        return shifted.from_plain(replace(old, centre=0 * old.centre).to_plain(terms))
 
 
 def dense(block: Matrix) -> np.ndarray:

@@ -19,7 +19,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
     """Minimises C·Σ weight·loss + l1_ratio·‖w‖₁ + (1 − l1_ratio)·‖w‖²/2 on unscaled columns.
 
     `C=np.inf` or `penalty=None` fits with no penalty. `penalty="l1"` or `"l2"` overrides `l1_ratio`.
-    `solver`, `max_iter` and `random_state` are accepted and unused: every fit runs to convergence.
+    The parameters from `solver` on are accepted and unused: every fit runs to convergence.
 
     >>> LogisticRegression(C=10).fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"]).predict([[2.5]]).tolist()
     ['yes']
@@ -37,6 +37,9 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         solver: str | None = None,
         max_iter: int | None = None,
         random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        warm_start: bool = False,
     ) -> None:
         self.penalty = penalty
         self.C = C
@@ -47,6 +50,9 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         self.solver = solver
         self.max_iter = max_iter
         self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.warm_start = warm_start
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "LogisticRegression":
         X, y = validate_data(self, X, y, accept_sparse="csr")

@@ -70,13 +70,17 @@ def stratified_folds(y: np.ndarray, folds: int, seed: int) -> np.ndarray:
     return fold
 
 
+def are_counts(weights: np.ndarray) -> bool:
+    return bool(weights.max() > 1 and np.array_equal(weights, np.rint(weights)))
+
+
 def resample(weights: np.ndarray, seed: int, replicates: range) -> np.ndarray:
     """Bootstrap counts (replicates, rows). A replicate depends on its seed and number alone.
 
     Whole-number weights stand for repeated rows, and those are drawn. Other weights go with their rows.
     """
     rows = np.flatnonzero(weights)
-    repeated = weights.max() > 1 and np.array_equal(weights, np.rint(weights))
+    repeated = are_counts(weights)
     among = rows if len(rows) < len(weights) else slice(None)
     counts = np.zeros((len(replicates), len(weights)))
 

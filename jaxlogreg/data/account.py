@@ -29,12 +29,13 @@ def account_of(schema: Schema, labels: Cells, y: np.ndarray, split: Split, colum
         notes.append(f"Left out ({reason}): {listing(names)}. To use a column anyway, list it in data.features.")
     if names := [column.name for column in columns if column.gives_away]:
         notes.append(f"Alone, {listing(names)} almost gives the target away. If that is a leak, exclude it.")
+    if labels.gaps.any():
+        notes.append(f"Rows whose label is blank, NA or ? are not used: {labels.gaps.sum():,}.")
     if len(counts) > 2 and (names := [label for label, count in counts.items() if count == 1]):
         notes.append(f"Only one row has the label {listing(names)}. If that is a slip, correct it.")
     return {
         "rows_read": len(labels.values),
         "rows_used": len(y),
-        "rows_without_label": int(labels.gaps.sum()),
         "split": {part: len(members) for part, members in split._asdict().items()},
         "target": schema.target,
         "classes": counts,
@@ -48,12 +49,11 @@ def account_of(schema: Schema, labels: Cells, y: np.ndarray, split: Split, colum
 
 def sentence(facts: dict[str, Any]) -> str:
     parts = ", ".join(f"{count:,} {part}" for part, count in facts["split"].items() if count)
-    unlabelled = f" {facts['rows_without_label']:,} had no label." * bool(facts["rows_without_label"])
     classes = ", ".join(f"{label!r} ({count:,})" for label, count in list(facts["classes"].items())[:20])
     positive = "" if facts["positive"] is None else f" The positive class is {str(facts['positive'])!r}."
     return (
         f"Read {facts['rows_read']:,} rows and used {facts['rows_used']:,} ({parts}), with {facts['terms']:,} terms."
-        f"{unlabelled} The target {facts['target']!r} has the classes {classes}.{positive}"
+        f" The target {facts['target']!r} has the classes {classes}.{positive}"
         + " The decimal mark is a comma."
         * (facts["decimal"] == ",")
     )

@@ -120,7 +120,8 @@ def learn_classes(cells: Cells, rows: np.ndarray, positive: Label | None) -> tup
         _refuse_stray_labels(cells, counts, numeric)
     labels = _typed([levels[at] for at in seen], cells)
     fractional = any(isinstance(label, float) for label in labels)
-    if numeric[seen].all() and len(seen) > (10 if fractional else max(20, len(rows) ** 0.5)):
+    many_and_thin = len(seen) > max(20, len(rows) ** 0.5) and counts[seen].min() < 3
+    if numeric[seen].all() and (len(seen) > 10 if fractional else many_and_thin):
         raise _continuous(cells, f"{len(seen):,}")
     if fractional and len(seen) > 2 and counts[seen].min() == 1:
         raise _continuous(cells, f"{len(seen):,}")

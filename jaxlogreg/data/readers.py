@@ -86,6 +86,7 @@ def in_memory(X: Any) -> Source:
         raise InputError(f"X must be a rectangle of real numbers ({error}). For text, pass a table.") from None
     if matrix.ndim != 2:
         raise InputError(f"X must have the shape (rows, columns), not {matrix.shape}. Reshape it.")
+    matrix = matrix.astype(float) if matrix.dtype.itemsize > 8 else matrix
     if np.ma.is_masked(X):
         raise InputError("X has masked values. To have gaps filled, pass a table.")
     if sparse.issparse(matrix) and not matrix.has_canonical_format:

@@ -60,8 +60,15 @@ def refuse_unusable_functions(losses: list[Any], optimizers: list[Any], classes:
         if jax.eval_shape(loss, logit, np.float32(0) if classes == 2 else np.int32(0)).shape != ():
             raise InputError("loss(logit, y) sees one row, and must return one number.")
     for optimizer in filter(callable, optimizers):
-        if not hasattr(optimizer(0.1), "update"):
-            raise InputError("optimizer must be a function from a learning rate to an optax transformation.")
+        params = Params(np.zeros(1, np.float32), np.float32(0))
+        try:
+            transformation: Any = optimizer(0.1)
+            jax.eval_shape(transformation.update, params, jax.eval_shape(transformation.init, params), params)
+        except (AttributeError, TypeError) as error:
+            raise InputError(
+                "optimizer must be a function from a learning rate to an optax transformation whose update needs "
+                f"only gradients and parameters ({error}). For second-order methods, use fit."
+            ) from None
 
 
 def train(task: Task, trials: list[Trial], monitor: Monitor) -> Arrays:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxlogreg.exact import curvature, engine, linear
+from jaxlogreg.exact import careful, curvature, engine, linear
 
 
 def standard_errors(task: engine.Task, weights: np.ndarray, terms: np.ndarray) -> np.ndarray:
@@ -14,8 +14,8 @@ def standard_errors(task: engine.Task, weights: np.ndarray, terms: np.ndarray) -
     point, only = task.design.from_plain(terms)[None], np.arange(1)
     (hessian,) = curvature.hessians(likelihood, point, only)
     if not linear.is_definite(hessian, 1e-7):
-        likelihood = engine.whitened_at(likelihood, point, likelihood.weights[0])
-        point = engine.rebase(point, task.design, likelihood.design)
+        likelihood = careful.whitened_at(likelihood, point, 0)
+        point = likelihood.design.rebased(point, task.design)
         (hessian,) = curvature.hessians(likelihood, point, only)
     covariance = linear.invert(hessian) / weights.sum()
 

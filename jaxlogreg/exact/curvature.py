@@ -39,8 +39,9 @@ def row_curvature(logits: np.ndarray, classes: int) -> np.ndarray:
 
 def _grams(block: Matrix, weights: np.ndarray) -> np.ndarray:
     """Xᵀ·diag(w)·X for each row w of weights, which are not negative."""
-    if sparse.issparse(block):
+    if sparse.issparse(block) and 10 * block.nnz < block.shape[0] * block.shape[1]:
         return np.array([dense(block.T @ (block * each[:, None])) for each in weights])
+    block = dense(block)
     if len(weights) > 2 * block.shape[1] and block.shape[1] <= 64:
         # With many weightings of few columns, one large product beats many small ones.
         left, right = np.triu_indices(block.shape[1])

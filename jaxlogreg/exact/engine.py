@@ -1,7 +1,6 @@
 """Trials in, optima out: chunking, the choice of steps, and the careful path for hard unpenalised fits."""
 
-from dataclasses import dataclass, replace
-from enum import IntEnum
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -10,10 +9,10 @@ from jaxlogreg import chunks
 from jaxlogreg.chunks import Arrays, Chunk, Monitor, Tick
 from jaxlogreg.design import Design
 from jaxlogreg.errors import InputError
-from jaxlogreg.exact import curvature, rank, separation, starts
-from jaxlogreg.exact.newton import Solution, minimise
+from jaxlogreg.exact import careful, rank, starts, unpenalised
+from jaxlogreg.exact.newton import Solution, Stop, minimise
 from jaxlogreg.exact.passes import Likelihood
-from jaxlogreg.exact.problem import Problem
+from jaxlogreg.exact.problem import Outcome, Problem
 from jaxlogreg.exact.steps import MatrixSteps
 from jaxlogreg.exact.wide import WideSteps
 from jaxlogreg.placement import HOST_WORKSPACE, serial_blas
@@ -21,16 +20,7 @@ from jaxlogreg.trials import refuse_large_result, weigh_classes
 
 MAX_UNPENALISED_TERMS = 5000
 MAX_EXPLICIT_TERMS = 1200
-DEFAULT_TOL = 1e-10
-ROUNDS = 500
-EASY_ROUNDS = 20  # an unpenalised fit that needs more takes the careful path
-
-
-class Outcome(IntEnum):
-    CONVERGED = 0
-    SEPARATED = 1
-    UNIDENTIFIED = 2  # some term is constant or collinear over this trial's rows
-    UNCONVERGED = 3
+ROUNDS = 300
 
 
 @dataclass(frozen=True)
@@ -98,7 +88,8 @@ def chunk_size(task: Task, penalised: bool) -> int:
 
 def _is_explicit(task: Task, penalised: bool) -> bool:
     terms = task.outputs(penalised) * (task.design.width + 1)
-    most = 300 if task.design.is_sparse else min(MAX_EXPLICIT_TERMS, max(200, task.design.rows))
+    small_if_dense = task.design.rows * terms <= 2**22
+    most = 300 if task.design.is_sparse and not small_if_dense else min(MAX_EXPLICIT_TERMS, max(200, task.design.rows))
     return not penalised or terms <= most
 
 
@@ -115,13 +106,10 @@ def _solve_chunk(
     kept = np.r_[0, columns + 1]
     blame = np.zeros((len(problem), task.design.width + 1))
     if penalised:
-        steps = MatrixSteps(problem, hessians, prove=False) if explicit else WideSteps(problem)
-        solution = minimise(problem, start, steps, problem.limits(task.tol or DEFAULT_TOL), ROUNDS)
+        solution = _solve_penalised(problem, start, hessians, explicit, task.tol)
+        outcome = np.where(solution.converged, Outcome.CONVERGED, Outcome.UNCONVERGED)
     else:
-        solution = _to_rest(problem, start, hessians, task.tol)
-    outcome = np.where(solution.converged, Outcome.CONVERGED, Outcome.UNCONVERGED)
-    for trial in np.flatnonzero(~solution.converged & (not penalised)).tolist():
-        outcome[trial], blame[trial, kept] = _solve_carefully(problem, solution, trial)
+        solution, outcome, blame[:, kept] = unpenalised.solve(problem, start, hessians, task.tol)
 
     terms = np.zeros((len(problem), task.outputs(penalised=True), task.design.width + 1))
     terms[:, -problem.likelihood.outputs :, kept] = design.to_plain(problem.shaped(solution.points))
@@ -149,58 +137,16 @@ def _problem(
     return Problem(task.likelihood(weights, outputs, design), weighting, l1_terms, l2_terms, offset, unit, firth)
 
 
-def _to_rest(
-    problem: Problem, start: np.ndarray, hessians: np.ndarray | None, tol: float | None, careful: bool = False
+def _solve_penalised(
+    problem: Problem, start: np.ndarray, hessians: np.ndarray | None, explicit: bool, tol: float | None
 ) -> Solution:
-    """Minimise with no penalty, until the optimum is proven finite and the step to it is negligible."""
-    firth = bool(problem.firth.any())
-    steps = MatrixSteps(problem, hessians, prove=True, always_fresh=careful)
-    previous = np.full(len(problem), np.inf)
-
-    def settled(trials: np.ndarray, size: np.ndarray) -> np.ndarray:
-        at_rounding = (size < 1e-9) & (size > previous[trials] / 2)
-        previous[trials] = size
-        return steps.proven[trials] & ((size < (min(100 * tol, 1e-4) if tol else 1e-12)) | at_rounding)
-
-    limits = problem.limits(tol or DEFAULT_TOL)
-    return minimise(problem, start, steps, limits, EASY_ROUNDS * (3 if firth else 1), settled)
-
-
-def _solve_carefully(problem: Problem, solution: Solution, trial: int) -> tuple[Outcome, np.ndarray | float]:
-    """Find why an unpenalised trial is unfinished. If it has an optimum, write that into `solution`."""
-    alone = problem.subset(np.array([trial]))
-    likelihood, design = alone.likelihood, alone.design
-    weights = likelihood.weights[alone.weighting[0]]
-    if len(rank.independent_columns(design, weights)) < design.width:
-        return Outcome.UNIDENTIFIED, 0
-    if not alone.firth.any() and (blame := separation.separating_terms(likelihood, alone.weighting[0])) is not None:
-        return Outcome.SEPARATED, blame
-
-    point = alone.shaped(solution.points[[trial]])
-    for _ in range(ROUNDS // EASY_ROUNDS):
-        white = whitened_at(likelihood, point, weights)
-        unscaled = replace(alone, likelihood=white, offset=0 * alone.offset, unit=1 + 0 * alone.unit)
-        found = _to_rest(unscaled, rebase(point, design, white.design).reshape(1, -1), None, None, careful=True)
-        point = rebase(alone.shaped(found.points), white.design, design)
-        solution.passes[trial] += found.passes[0]
-        if found.converged[0]:
-            flat, first = point.reshape(1, -1), np.arange(1)
-            solution.points[trial], solution.objective[trial] = flat[0], found.objective[0]
-            solution.residual[trial] = alone.residuals(flat, alone.evaluate(flat, first)[1], first).max()
-            return Outcome.CONVERGED, 0
-    return Outcome.UNCONVERGED, 0
-
-
-def whitened_at(likelihood: Likelihood, point: np.ndarray, weights: np.ndarray) -> Likelihood:
-    """The likelihood in a basis where its Hessian at the point (1, outputs, terms) is near the identity."""
-
-    def row_weights(span: slice) -> np.ndarray:
-        logits = curvature.block_logits(likelihood.design.block(span), point)
-        return weights[span] * np.einsum("knaa->n", curvature.row_curvature(logits, likelihood.classes))
-
-    return replace(likelihood, design=rank.whitened(likelihood.design, row_weights))
-
-
-def rebase(point: np.ndarray, old: Design, new: Design) -> np.ndarray:
-    # Through the difference of the centres: a timestamp's plain intercept has too few digits to spare.
-    return replace(new, centre=new.centre - old.centre).from_plain(replace(old, centre=0 * old.centre).to_plain(point))
+    steps = MatrixSteps(problem, hessians, prove=False) if explicit else WideSteps(problem)
+    wanted, possible = problem.limits(tol)
+    solution = minimise(problem, start, steps, Stop(ROUNDS, wanted, possible))
+    for trial in np.flatnonzero(~solution.converged & explicit)[:, None]:
+        alone, stop = problem.subset(trial), Stop(ROUNDS // 2, wanted[trial], settled=lambda _, size: size < 1e-8)
+        found = minimise(alone, solution.points[trial], careful.WhitenedSteps(alone), stop)
+        for name in ("points", "objective", "residual", "converged"):
+            getattr(solution, name)[trial] = getattr(found, name)
+        solution.passes[trial] += found.passes
+    return solution

@@ -8,8 +8,6 @@ import numpy as np
 from jaxlogreg.exact.problem import Problem
 from jaxlogreg.exact.steps import Steps
 
-Settled = Callable[[np.ndarray, np.ndarray], np.ndarray]
-
 
 class Solution(NamedTuple):
     points: np.ndarray
@@ -20,34 +18,38 @@ class Solution(NamedTuple):
     history: np.ndarray  # the objective after each pass, then NaN
 
 
-def minimise(
-    problem: Problem, start: np.ndarray, steps: Steps, limits: np.ndarray, rounds: int, settled: Settled | None = None
-) -> Solution:
-    """Iterate until each trial's residuals are under its `limits`, or the rounds run out.
+class Stop(NamedTuple):
+    """A trial has converged when its residuals are under `enough`.
 
-    With `settled`, that is not enough: `settled(trials, size)` must also accept the size of the next step.
+    It also has when they are under `needed`, and `settled(trials, size)` accepts the size of its next step.
     """
+
+    rounds: int
+    enough: np.ndarray | float = -1.0
+    needed: np.ndarray | float = np.inf
+    settled: Callable[[np.ndarray, np.ndarray], np.ndarray] = lambda trials, size: size < 1e-9
+
+
+def minimise(problem: Problem, start: np.ndarray, steps: Steps, stop: Stop) -> Solution:
     everyone = np.arange(len(problem))
+    enough, needed = (np.broadcast_to(limits, start.shape) for limits in (stop.enough, stop.needed))
     points = start.copy()
     value, gradient = problem.evaluate(points, everyone)
     step, signs = np.zeros_like(points), np.zeros_like(points)
     length, passes = np.ones(len(problem)), np.ones(len(problem), int)
-    converged = np.zeros(len(problem), bool)
-    moved = everyone[np.isfinite(value)]
-    active, history = np.isfinite(value), [value.copy()]
+    converged, active = np.zeros(len(problem), bool), np.isfinite(value)
+    moved, history = everyone[active], [value.copy()]
 
-    for round_ in range(rounds + 1):
-        flat = np.all(problem.residuals(points[moved], gradient[moved], moved) <= limits[moved], 1)
-        if settled is None:
-            converged[moved], moved = flat, moved[~flat]
-        if len(moved):
+    for round_ in range(stop.rounds + 1):
+        residuals = problem.residuals(points[moved], gradient[moved], moved)
+        converged[moved] = done = np.all(residuals <= enough[moved], 1)
+        if len(moved := moved[~done]):
             step[moved], signs[moved] = steps.propose(moved, points[moved], gradient[moved])
             length[moved] = 1
-            if settled is not None:
-                size = np.abs(step[moved]) / (1 / problem.reach + np.abs(points[moved]))
-                converged[moved] = settled(moved, size.max(1)) & flat
+            size = np.max(np.abs(step[moved]) / (1 / problem.reach + np.abs(points[moved])), 1)
+            converged[moved] = stop.settled(moved, size) & np.all(residuals[~done] <= needed[moved], 1)
         active &= ~converged & (length > 1e-30)
-        if round_ == rounds or not active.any():
+        if round_ == stop.rounds or not active.any():
             break
 
         trials = np.flatnonzero(active)
@@ -60,6 +62,7 @@ def minimise(
             promised = np.minimum(np.sum(gradient[trials] * (after - before) + l1_change, 1), 0)
         passes[trials] += 1
         rounding = 1e-13 * np.abs(value[trials]) + 1e-15 * problem.likelihood.outputs
+        rounding += np.minimum(1e-16 * np.abs(before) @ problem.reach, 1e-9)  # where large terms cancel in a logit
         better = new_value <= value[trials] + 1e-4 * promised + rounding
         moved = trials[better]
         steps.learn(moved, (after - before)[better], new_gradient[better] - gradient[moved], length[moved] == 1)

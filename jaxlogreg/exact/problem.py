@@ -1,12 +1,22 @@
 """A batch of exact fits as a minimisation problem over flat points (trials, outputs × terms)."""
 
 from dataclasses import dataclass, replace
+from enum import IntEnum
 
 import numpy as np
 
 from jaxlogreg.design import Design
 from jaxlogreg.exact import curvature, firth, lasso
 from jaxlogreg.exact.passes import Likelihood
+
+DEFAULT_TOL = 1e-10
+
+
+class Outcome(IntEnum):
+    CONVERGED = 0
+    SEPARATED = 1
+    UNIDENTIFIED = 2  # some term is constant or collinear over this trial's rows
+    UNCONVERGED = 3
 
 
 @dataclass(frozen=True)
@@ -64,8 +74,9 @@ class Problem:
         slope = lasso.subgradient(gradient, self.shaped(points), self.shaped(self.l1[trials]))
         return np.abs(slope / self.unit[trials]).reshape(points.shape)
 
-    def limits(self, tol: float) -> np.ndarray:
-        """What each residual must come under: `tol`, but less for a tiny column, and never below rounding."""
+    def limits(self, tol: float | None) -> tuple[np.ndarray, np.ndarray]:
+        """What each residual should come under: `tol`, or less for a tiny column. Then that, or rounding if more."""
         reach = self.design.reach / self.unit
-        rounding = 1e-14 * (reach + np.abs(self.offset) / self.unit)
-        return np.tile(np.maximum(tol * np.minimum(reach, 1), rounding)[:, 0], self.likelihood.outputs)
+        wanted = (tol or DEFAULT_TOL) * np.minimum(reach, 1)
+        possible = np.maximum(wanted, 1e-14 * (reach + np.abs(self.offset) / self.unit))
+        return np.tile(wanted[:, 0], self.likelihood.outputs), np.tile(possible[:, 0], self.likelihood.outputs)

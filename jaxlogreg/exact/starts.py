@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from jaxlogreg.exact.newton import minimise
+from jaxlogreg.exact.newton import Stop, minimise
 from jaxlogreg.exact.problem import Problem
 from jaxlogreg.exact.steps import MatrixSteps
 from jaxlogreg.exact.wide import WideSteps
@@ -62,7 +62,7 @@ def _solve_roughly(
     start, hessians = warm_start(pilot, np.arange(len(pilot)), explicit)
     steps = MatrixSteps(pilot, hessians, prove=False) if explicit else WideSteps(pilot)
     limits = 1e-4 * reach / np.tile(pilot.unit[:, 0], pilot.likelihood.outputs)
-    points = minimise(pilot, start, steps, limits, PILOT_ROUNDS).points
+    points = minimise(pilot, start, steps, Stop(PILOT_ROUNDS, limits)).points
     return points, pilot.hessians(points, np.arange(len(pilot))) + np.diag(ridge) if explicit else None
 
 

@@ -14,11 +14,11 @@ from jaxlogreg.data.dataset import Dataset
 from jaxlogreg.display import Displayed
 from jaxlogreg.errors import InputError
 from jaxlogreg.exact import engine
-from jaxlogreg.exact.engine import Outcome
+from jaxlogreg.exact.problem import Outcome
 from jaxlogreg.settings import Settings
 from jaxlogreg.studies import inputs
 from jaxlogreg.studies.fit import Fits, fit_dataset, task_of
-from jaxlogreg.trials import class_totals, refuse_large_result, resample
+from jaxlogreg.trials import are_counts, class_totals, refuse_large_result, resample
 
 COUNTS_AT_ONCE = 2**24
 
@@ -29,6 +29,7 @@ class Bootstrap(Displayed):
 
     model: Classifier  # the fit to the data itself
     fits: Fits
+    weights: np.ndarray
 
     @property
     def failed(self) -> np.ndarray:
@@ -66,7 +67,12 @@ class Bootstrap(Displayed):
             f"{self.failed.sum():,} replicates have no finite estimate: their rows are separated, or lack a class or "
             "a level. Leaving them out makes the intervals too narrow; --firth or --l2 keeps most of them."
         )
-        return [note] * bool(self.failed.any())
+        drawn = (
+            "The row weights are whole numbers, so the observations that they count were resampled."
+            if are_counts(self.weights)
+            else "The row weights are not whole numbers, so rows were resampled, each with its weight."
+        )
+        return [note] * bool(self.failed.any()) + [drawn] * bool(np.any(self.weights != 1))
 
 
 def bootstrap(X: Any, y: Any = None, *, replicates: int = 1000, **settings: Any) -> Bootstrap:
@@ -100,6 +106,5 @@ def bootstrap_dataset(data: Dataset, settings: Settings, model: Classifier, moni
     size = max(1, min(COUNTS_AT_ONCE // len(data.y), engine.chunk_size(task, bool(l1 or l2)), 2048))
     parts = [range(start, min(start + size, count)) for start in range(0, count, size)]
     work = [Chunk(f"bootstrap-{part.start}", len(part) / count, partial(run, part)) for part in parts]
-    return Bootstrap(
-        model, Fits({"replicate": np.arange(count)}, chunks.join(chunks.run_chunks(work, monitor, collective=True)))
-    )
+    arrays = chunks.join(chunks.run_chunks(work, monitor, collective=True))
+    return Bootstrap(model, Fits({"replicate": np.arange(count)}, arrays), data.weights[data.split.train])

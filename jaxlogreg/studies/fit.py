@@ -12,7 +12,7 @@ from jaxlogreg.data.dataset import Dataset
 from jaxlogreg.display import show_settings
 from jaxlogreg.errors import ConvergenceError, InputError, SeparationError, listing
 from jaxlogreg.exact import engine
-from jaxlogreg.exact.engine import Outcome
+from jaxlogreg.exact.problem import Outcome
 from jaxlogreg.settings import Settings
 from jaxlogreg.studies import inference, inputs, scoring
 

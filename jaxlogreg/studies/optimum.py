@@ -11,7 +11,7 @@ from jaxlogreg.data.dataset import Dataset
 from jaxlogreg.descent.engine import Task
 from jaxlogreg.errors import InputError
 from jaxlogreg.exact import curvature, engine
-from jaxlogreg.exact.engine import Outcome
+from jaxlogreg.exact.problem import Outcome
 from jaxlogreg.studies import scoring
 from jaxlogreg.studies.fit import solve_strengths
 from jaxlogreg.trials import Trial

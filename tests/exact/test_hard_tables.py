@@ -85,6 +85,32 @@ def test_separation_is_decided_as_a_full_linear_program_decides_it(seed, rows, w
         assert fit(X, y).residual < 1e-9
 
 
+@pytest.mark.parametrize("size", [100, 1e6])
+def test_firth_is_not_caught_by_the_minimum_that_an_outlier_makes(size):
+    model = fit(np.r_[X, [[size, 0, 0]]], np.r_[y, PLAIN.params[1] > 0], firth=True)
+    assert_allclose(terms(model), terms(fit(X, y, firth=True)), rtol=1e-6)
+
+
+def test_a_column_that_varies_only_by_rounding_is_constant():
+    ones = np.random.default_rng(0).dirichlet(np.ones(5), 300).sum(1)
+    assert np.ptp(ones) and fit(np.c_[X, ones], y).dropped_terms == ["x4"]
+    assert abs(fit(np.c_[X, ones], y, l2=0.01).coef[3]) < 1e-9
+
+
+@pytest.mark.parametrize("penalty", [{"l2": 0.01}, {"l1": 0.01}])
+def test_penalised_fits_beside_huge_rows(penalty):
+    keys = {name: strength * 300 / 301 for name, strength in penalty.items()} | {"scale": "none"}
+    plain = fit(X, y, scale="none", **penalty)
+    for row in ([1e15, 0, 0], [1e12] * 3):
+        model = fit(np.r_[X, [row]], np.r_[y, plain.coef @ row > 0], **keys)
+        assert_allclose(terms(model), terms(plain), atol=1e-7)
+    ignored = fit(np.r_[X, [[1e15] * 3]], np.r_[y, 0], weights=np.r_[np.ones(300), 0], **penalty)
+    assert_allclose(terms(ignored), terms(fit(X, y, **penalty)), atol=1e-7)
+    # Rows of 99999999 in both classes force the coefficients to sum to almost 0, as milder ones nearly do.
+    huge, mild = (fit(np.r_[X, np.full((3, 3), size)], np.r_[y, 0, 1, 1], **keys) for size in (99999999, 1e5))
+    assert_allclose(terms(huge), terms(mild), atol=1e-4)
+
+
 def test_one_separated_class_of_three_and_one_class():
     with pytest.raises(SeparationError, match="x2"):
         fit(X, np.where(X[:, 1] > 1, 2, y))

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import optax
 import pytest
 
 import jaxlogreg
@@ -54,6 +55,7 @@ def test_commands(arguments, message, invoke, compilations, clean_csv):
         (X, X[:, 0], {}, "looks continuous"),
         (X, y, {"weights": -np.ones(50)}, "not a weight"),
         (X, y, {"epoch": 3}, "Did you mean 'epochs'"),
+        (X, y, {"optimizer": optax.lbfgs}, "only gradients"),
         (X, y, {"loss": lambda z, y: z * np.ones(2)}, "one number"),
     ],
 )

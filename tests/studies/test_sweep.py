@@ -68,6 +68,12 @@ def test_statuses_gaps_and_the_critical_rate():
     assert gaps["epochs_to_near"][:2] == [None, np.argmax(curve <= 1.01 * exact.details["objective"]) + 1]
 
 
+def test_a_flat_curve_far_from_the_optimum_is_slow():
+    valley = np.c_[X[:, 0], X[:, 0] + 0.01 * (X[:, 1] + 2 * y), X[:, 2]]
+    assert jaxlogreg.sweep(valley, y, learning_rate=[0.3, 0.5, 1, 2], **FULL).statuses == ["slow"] * 4
+    assert jaxlogreg.sweep(X, y, learning_rate=[1e-20] * 4, patience=2, **FULL).statuses == ["slow"] * 4
+
+
 def test_the_edge_and_the_lack_of_an_optimum_are_said():
     result = jaxlogreg.sweep(X, X[:, 0] > 0, learning_rate=[1e-4, 1e-3, 0.01, 0.1], **FULL)
     assert "largest tried, at the edge" in repr(result)
