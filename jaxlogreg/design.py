@@ -77,10 +77,12 @@ class Design:
 
     @property
     def block_rows(self) -> int:
-        """A power of two that keeps a block in the processor's cache."""
+        """A power of two that keeps a block in the processor's cache, or at least makes its products efficient."""
         if self.is_sparse:
             return SPARSE_BLOCK_ROWS
-        return min(4096, max(64, 2 ** (BLOCK_VALUES // max(self.width, 1)).bit_length() // 2))
+        return min(
+            4096, max(256 if self.width < 2**15 else 16, 2 ** (BLOCK_VALUES // max(self.width, 1)).bit_length() // 2)
+        )
 
     def block(self, span: slice, out: np.ndarray | None = None) -> Matrix:
         """The rows of `span` in float64, or rounded into `out` after centring."""

@@ -15,19 +15,25 @@ from experiments.benchmark import timing, workloads
 ROWS, COLUMNS, TRIALS, BATCH, EPOCHS = 102_400, 100, 256, 256, 5
 
 
+@jax.jit
+def _square(matrix: jax.Array) -> jax.Array:
+    return jnp.matmul(matrix, matrix, precision="highest")
+
+
 def product_rate() -> float:
     """Operations a second of a jitted float32 product: 2048³, or 8192³ to fill a GPU."""
     size = 2048 if jax.default_backend() == "cpu" else 8192
-    matrix, square = jnp.ones((size, size)), jax.jit(lambda a: jnp.matmul(a, a, precision="highest"))
-    return 2 * size**3 / timing.cold_and_warm(lambda: square(matrix))[1]
+    return 2 * size**3 / timing.best(partial(_square, jnp.ones((size, size))))
 
 
-def ours(X: np.ndarray, y: np.ndarray, trials: int = TRIALS, batch_size: int = BATCH, **settings: Any) -> Any:
+def ours(
+    X: np.ndarray, y: np.ndarray, trials: int = TRIALS, batch_size: int = BATCH, tabled: bool = False, **settings: Any
+) -> Any:
     result = jaxlogreg.sweep(
         X, y, learning_rate=np.geomspace(1e-4, 1, trials), optimizer="adam", batch_size=batch_size,
         epochs=EPOCHS, validation=0, test=0, scale="none", **settings,
     )  # fmt: skip
-    return result.coef, result.intercept, result.history
+    return result.coef, result.intercept, result.history, tabled and result.trials
 
 
 def optax_run(rate: jax.Array, X: jax.Array, y: jax.Array, batches: jax.Array) -> Any:
@@ -49,7 +55,7 @@ def sweep() -> None:
     from sklearn.linear_model import SGDClassifier
 
     X, y = workloads.independent(ROWS, COLUMNS)
-    rates, rate = np.geomspace(1e-4, 1, TRIALS, dtype=np.float32), product_rate()
+    rates = np.geomspace(1e-4, 1, TRIALS, dtype=np.float32)
     orders = [np.random.default_rng([0, epoch + 1]).permutation(ROWS) for epoch in range(EPOCHS)]
     placed = jax.device_put((X, y.astype(np.float32), np.reshape(orders, (-1, BATCH)).astype(np.int32)))
     single, mapped = jax.jit(optax_run), jax.jit(jax.vmap(optax_run, (0, None, None, None)))
@@ -61,20 +67,24 @@ def sweep() -> None:
     def loop() -> Any:
         return list(zip(*jax.device_get([single(each, *placed) for each in rates]), strict=True))
 
-    title = f"sweep (the matrix-product rate is {rate / 1e9:.0f} GFLOP/s)"
-    timing.heading(title, "Solver", "Cold s", "Warm s", "× ours", "Of the product rate", "Best log-loss")
     solvers = {
         "jaxlogreg": partial(ours, X, y),
+        "jaxlogreg, then `.trials` (final scores on all rows)": partial(ours, X, y, tabled=True),
         'jaxlogreg, `curve_rows="all"`': partial(ours, X, y, curve_rows="all"),
         "`vmap` of optax, no curves": lambda: mapped(rates, *placed),
         "Python loop over optax, no curves": loop,
     }
-    reference = 0.0
-    for name, work in solvers.items():
-        cold, warm, result = timing.cold_and_warm(work)
-        reference = reference or warm
-        share = f"{4 * ROWS * COLUMNS * TRIALS * EPOCHS / warm / rate:.0%}"
-        timing.row(name, cold, warm, warm / reference, share, least_loss(*result[:2]))
+    cold = {name: timing.cold(work) for name, work in solvers.items()}
+    for work in list(solvers.values())[:-1]:
+        work()  # each cold run emptied the caches of those before it
+    # The machine's speed drifts, so the solvers take turns.
+    turns = [(product_rate(), *(timing.once(work)[0] for work in solvers.values())) for _ in range(3)]
+    rate, *warm = np.median(turns, 0).tolist()
+    reference, title = warm[0], f"sweep (the matrix-product rate is {rate / 1e9:.0f} GFLOP/s)"
+    timing.heading(title, "Solver", "Cold s", "Warm s", "× ours", "Of the product rate", "Best log-loss")
+    for (name, (first, result)), seconds in zip(cold.items(), warm, strict=True):
+        share = f"{4 * ROWS * COLUMNS * TRIALS * EPOCHS / seconds / rate:.0%}"
+        timing.row(name, first, seconds, seconds / reference, share, least_loss(*result[:2]))
     with warnings.catch_warnings(action="ignore"):
         keys = {"loss": "log_loss", "penalty": None, "learning_rate": "constant", "max_iter": EPOCHS, "tol": None}
         seconds, fits = timing.once(

@@ -21,11 +21,15 @@ def best(work: Callable[[], Any], first: float | None = None) -> float:
     return min(times)
 
 
-def cold_and_warm(work: Callable[[], Any]) -> tuple[float, float, Any]:
-    """The first run, which compiles; the best run after it; and the result."""
+def cold(work: Callable[[], Any]) -> tuple[float, Any]:
+    """A run that compiles."""
     jax.clear_caches()
-    cold, result = once(work)
-    return cold, best(work), result
+    return once(work)
+
+
+def cold_and_warm(work: Callable[[], Any]) -> tuple[float, float, Any]:
+    seconds, result = cold(work)
+    return seconds, best(work), result
 
 
 def heading(title: str, *columns: str) -> None:

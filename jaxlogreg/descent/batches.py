@@ -82,6 +82,10 @@ class Selection(NamedTuple):
     bound: Any  # at least `count`
 
 
+def select(rows: np.ndarray, size: int, placement: Placement) -> Selection:
+    return Selection(padded(rows, size, np.int32), np.int32(len(rows)), loop_bound(len(rows), placement))
+
+
 def padded_size(count: int) -> int:
     step = max(2048, 2 ** count.bit_length() // 16)
     return count + -count % step

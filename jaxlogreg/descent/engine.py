@@ -3,17 +3,17 @@
 import hashlib
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
-from operator import itemgetter
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxlogreg import chunks
-from jaxlogreg.chunks import Arrays, Chunk, Monitor, Tick
+from jaxlogreg.chunks import SILENT, Arrays, Chunk, Monitor, Tick
 from jaxlogreg.descent import batches, loop
 from jaxlogreg.descent.batches import Examples, Selection
 from jaxlogreg.descent.loop import Plan, Program
@@ -73,18 +73,40 @@ def refuse_unusable_functions(losses: list[Any], optimizers: list[Any], classes:
 
 def train(task: Task, trials: list[Trial], monitor: Monitor) -> Arrays:
     """Train every trial. Each array has the trials first; parameters are (outputs, terms), scaled."""
+    return _in_chunks(
+        task, trials, monitor, lambda numbers, *rest: _train_chunk(task, [trials[at] for at in numbers], *rest)
+    )
+
+
+def score(task: Task, trials: list[Trial], terms: np.ndarray) -> Arrays:
+    """The objective, log-loss and accuracy of trained trials on all training rows."""
+
+    def work(numbers: list[int], program: Program, examples: Examples, placement: Placement, tick: Tick) -> Arrays:
+        params, knobs = _place_trials([trials[at] for at in numbers], terms[numbers], placement)
+        rows = batches.select(task.split.train, len(examples.y), placement)
+        scores = loop.assess(params, knobs, examples, rows, program.loss)
+        return {name: np.asarray(values, float) for name, values in zip(CURVES, scores, strict=False)}
+
+    return _in_chunks(task, trials, SILENT, work)
+
+
+def _in_chunks(task: Task, trials: list[Trial], monitor: Monitor, work: Callable[..., Arrays]) -> Arrays:
+    """Call `work` with the trial numbers of each chunk, padded to its width, and put the results in order."""
     placement = Placement.current()
     examples = _place(task, {(trial["dtype"], trial["class_weight"]) for trial in trials}, placement)
-    members, work = [], []
+
+    def run(numbers: list[int], width: int, program: Program, tick: Tick) -> Arrays:
+        first, padding = trials[numbers[0]], numbers[:1] * (width - len(numbers))
+        with jax.enable_x64(first["dtype"] == "float64"), np.errstate(over="ignore"):
+            arrays = work(numbers + padding, program, examples[first["dtype"], first["class_weight"]], placement, tick)
+        return {name: values[: len(numbers)] for name, values in arrays.items()}
+
+    members, planned = [], []
     for numbers, width, program in _plan_chunks(task, trials, placement):
-        chosen = [trials[number] for number in numbers]
-        data = examples[chosen[0]["dtype"], chosen[0]["class_weight"]]
         name = "descent-" + hashlib.sha256(repr((numbers, width)).encode()).hexdigest()[:16]
-        run = partial(_run_chunk, task, chosen, width, program, data, placement)
+        planned.append(Chunk(name, len(numbers) / len(trials), partial(run, numbers, width, program)))
         members += numbers
-        work.append(Chunk(name, len(numbers) / len(trials), run))
-    joined = chunks.join(chunks.run_chunks(work, monitor, placement.threads))
-    order = np.argsort(members)
+    joined, order = chunks.join(chunks.run_chunks(planned, monitor, placement.threads)), np.argsort(members)
     return {name: joined.pop(name)[order] for name in list(joined)}
 
 
@@ -168,52 +190,48 @@ def _to_terms(params: Params, classes: int) -> np.ndarray:
     return terms[..., None, :] if classes == 2 else terms
 
 
-def _run_chunk(
-    task: Task, trials: list[Trial], width: int, program: Program, examples: Examples, placement: Placement, tick: Tick
+def _place_trials(trials: list[Trial], terms: Any, placement: Placement) -> tuple[Params, Knobs]:
+    dtype = trials[0]["dtype"]
+    types = {key: np.int32 if key in ("epochs", "patience") else dtype for key in Knobs._fields}
+    knobs = Knobs._make(np.array([trial[key] for trial in trials], types[key]) for key in types)
+    return placement.put((_to_params(np.array(terms, dtype)), knobs), split=0)
+
+
+def _train_chunk(
+    task: Task, trials: list[Trial], program: Program, examples: Examples, placement: Placement, tick: Tick
 ) -> Arrays:
-    first, count = trials[0], len(trials)
-    trials = trials + [first] * (width - count)
-    dtype, rows = first["dtype"], task.split.train
-    size = batches.padded_size(task.design.rows)
-    stretch = max(1, min(STRETCH_EPOCHS, STRETCH_ROWS // size))
-    epochs = max(trial["epochs"] for trial in trials)
-
-    bound = partial(batches.loop_bound, placement=placement)
-
-    def selection(rows: np.ndarray) -> Selection:
-        return Selection(batches.padded(rows, size, np.int32), np.int32(len(rows)), bound(len(rows)))
-
-    def plan(epochs: range) -> Plan:
-        orders = np.tile(everything.rows, (stretch if _is_shuffled(first, len(rows)) else 1, 1))
-        for order, epoch in zip(orders, epochs if _is_shuffled(first, len(rows)) else (), strict=False):
-            np.random.default_rng([first["seed"], epoch + 1]).shuffle(order[: len(rows)])
-        counts = np.int32(epochs.start), np.int32(len(epochs))
-        return Plan(*counts, orders, bound(len(rows)), bound(_batch_size(first, len(rows))), scored)
-
-    everything, sample, validation = map(selection, (rows, task.curve_rows, task.split.validation))
+    first, rows, size = trials[0], len(task.split.train), len(examples.y)
+    stretch, epochs = max(1, min(STRETCH_EPOCHS, STRETCH_ROWS // size)), max(trial["epochs"] for trial in trials)
+    everything, sample, validation = (
+        batches.select(each, size, placement) for each in (task.split.train, task.curve_rows, task.split.validation)
+    )
     scored = Selection(*map(np.stack, zip(sample, validation, strict=True)))
-    scored = scored if placement.on_cpu else scored._replace(bound=bound(scored.bound.max()))
-    with jax.enable_x64(dtype == "float64"), np.errstate(over="ignore"):
-        types = {key: np.int32 if key in ("epochs", "patience") else dtype for key in Knobs._fields}
-        values = {key: np.array([trial[key] for trial in trials], types[key]) for key in types}
-        starts = _to_params(np.array([_start(task, trial) for trial in trials], dtype))
-        starts, knobs = placement.put((starts, Knobs(**values)), split=0)  # type: ignore[arg-type]
-        state, logs = placement.put(loop.begin(starts, knobs, program), split=0), []
-        for done in range(0, epochs, stretch):
-            span = range(done, min(done + stretch, epochs))
-            state, log = loop.advance(state, knobs, examples, placement.put(plan(span)), program, stretch)
-            state = placement.put(state, split=0)
-            logs.append(jax.tree.map(itemgetter(np.s_[:count, : len(span)]), jax.device_get(log)))
-            tick(len(span) / epochs)
-            if not np.asarray(state.running).any():
-                break
-        before = loop.assess(starts, knobs, examples, sample, program.loss)
-        after = loop.assess(state.kept, knobs, examples, everything, program.loss)
-        slope = loop.slope(state.kept, knobs, examples, sample, program.loss)
-        state, before, after, slope = jax.tree.map(lambda x: np.asarray(x)[:count], (state, before, after, slope))
+    scored = scored if placement.on_cpu else scored._replace(bound=batches.Fixed(scored.bound.max()))
+    batch_size = batches.loop_bound(_batch_size(first, rows), placement)
+
+    def plan(span: range) -> Plan:
+        orders = everything.rows[None]
+        if _is_shuffled(first, rows):
+            orders = orders.repeat(stretch, 0)
+            for order, epoch in zip(orders, span, strict=False):
+                np.random.default_rng([first["seed"], epoch + 1]).shuffle(order[:rows])
+        return Plan(np.int32(span.start), np.int32(len(span)), orders, everything.bound, batch_size, scored)
+
+    starts, knobs = _place_trials(trials, [_start(task, trial) for trial in trials], placement)
+    state, logs = loop.begin(starts, knobs, program), []
+    for done in range(0, epochs, stretch):
+        span = range(done, min(done + stretch, epochs))
+        state, log = loop.advance(placement.put(state, 0), knobs, examples, placement.put(plan(span)), program, stretch)
+        logs.append(jax.device_get(log))
+        tick(len(span) / epochs)
+        if not np.asarray(state.running).any():
+            break
+    before = loop.assess(starts, knobs, examples, sample, program.loss)
+    slope = loop.slope(state.kept, knobs, examples, sample, program.loss)
+    state, before, slope = jax.device_get((state, before, slope))
 
     def per_epoch(*parts: np.ndarray) -> np.ndarray:
-        whole = np.concatenate(parts, 1, dtype=float)
+        whole = np.concatenate(parts, 1, dtype=float)[:, :epochs]
         whole[np.arange(whole.shape[1]) >= state.epochs_run[:, None]] = np.nan
         return whole
 
@@ -225,7 +243,6 @@ def _run_chunk(
         "epochs_run": state.epochs_run,
         "kept_epoch": state.kept_epoch,
         "start_objective": before.objective.astype(float),
-        "final": np.stack(after, 1).astype(float),
         **dict(zip(CURVES, curves, strict=True)),
         **({"trajectory": _to_terms(trajectory, task.classes)} if trajectory else {}),
     }

@@ -60,7 +60,8 @@ def weighted_grams(likelihood: Likelihood, points: np.ndarray, row_matrices: Row
 
     def visit(span: slice) -> tuple[np.ndarray]:
         block = likelihood.design.block(span)
-        weights = row_matrices(block_logits(block, points), span)[..., left, right].transpose(0, 2, 1)
+        weights = row_matrices(block_logits(block, points), span)
+        weights = weights if outputs == 1 else weights[..., left, right].transpose(0, 2, 1)
         weights, block = weights.reshape(-1, block.shape[0]), with_ones(block)
         if outputs == 1:
             return (_grams(block, weights),)
@@ -71,7 +72,7 @@ def weighted_grams(likelihood: Likelihood, points: np.ndarray, row_matrices: Row
                 grams[used] += sign * _grams(block, part[used])
         return (grams,)
 
-    rows = max(64, min(likelihood.design.block_rows, 2**18 // (trials * outputs**2)))
+    rows = max(64, min(likelihood.design.block_rows, 2**17 // (trials * outputs**2)))
     threads = min(cores(), 1 + HOST_WORKSPACE // (8 * trials * (outputs * terms) ** 2))  # each holds its own sum
     (grams,) = likelihood.design.fold(visit, size=None if likelihood.design.is_sparse else rows, threads=threads)
     whole = np.empty((outputs, outputs, trials, terms, terms))

@@ -9,7 +9,10 @@ MAX_SWAPS = 40
 
 def subgradient(gradient: np.ndarray, point: np.ndarray, l1: np.ndarray) -> np.ndarray:
     """The subgradient of least norm, from the gradient of the smooth part. It is zero at the optimum."""
-    return np.where(point != 0, gradient + l1 * np.sign(point), gradient - np.clip(gradient, -l1, l1))
+    slope = gradient - np.minimum(np.maximum(gradient, -l1), l1)
+    used = point != 0  # few, in a wide problem
+    slope[used] = gradient[used] + l1[used] * np.sign(point[used])
+    return slope
 
 
 def orthant(slope: np.ndarray, point: np.ndarray, l1: np.ndarray) -> np.ndarray:
@@ -21,7 +24,7 @@ def widened_support(slope: np.ndarray, point: np.ndarray, l1: np.ndarray, growth
     """The terms in use, and the zero ones that most want to move: `growth` times as many, or ten."""
     free = (point != 0) | (l1 == 0)
     wanting = np.flatnonzero(~free & (np.abs(slope) > 1e-13 * l1))
-    strongest = np.argsort(-np.abs(slope[wanting]) / l1[wanting], kind="stable")
+    strongest = np.argsort(-np.abs(slope[wanting]) / l1[wanting])
     free[wanting[strongest[: max(10, int(growth * free.sum()))]]] = True
     return np.flatnonzero(free)
 

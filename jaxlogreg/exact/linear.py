@@ -22,9 +22,9 @@ def solve(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
     while damping < 10:
         damped = matrix.copy()
         damped.flat[:: len(matrix) + 1] += damping * diagonal
-        _, solution, failed = lapack.dposv(damped.T, vector, lower=True, overwrite_a=True)
+        factor, failed = lapack.dpotrf(damped.T, lower=True, overwrite_a=True, clean=False)
         if not failed:
-            return solution
+            return lapack.dpotrs(factor, vector, lower=True)[0]
         damping *= 1e3
     return vector / diagonal
 
@@ -39,10 +39,12 @@ def solve_each(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return np.array(list(map(solve, matrices, vectors)))
 
 
-def is_definite(matrix: np.ndarray, margin: float) -> bool:
-    """Whether every eigenvalue of the equilibrated matrix exceeds `margin`."""
-    shifted = equilibrate(matrix)[0] - margin * np.eye(len(matrix))
-    return bool(np.isfinite(shifted).all() and lapack.dpotrf(shifted.T, overwrite_a=True)[1] == 0)
+def is_definite(matrices: np.ndarray, margin: float) -> np.ndarray:
+    """For a matrix or each of a stack, whether every eigenvalue exceeds `margin` once it is equilibrated."""
+    size = matrices.shape[-1]
+    shifted = (equilibrate(matrices)[0] - margin * np.eye(size)).reshape(-1, size, size)
+    factorised = np.array([lapack.dpotrf(each.T, overwrite_a=True)[1] == 0 for each in shifted], bool)
+    return factorised.reshape(matrices.shape[:-2]) & np.isfinite(matrices).all((-2, -1))
 
 
 def invert(matrix: np.ndarray) -> np.ndarray:

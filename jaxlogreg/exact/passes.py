@@ -78,7 +78,7 @@ class Likelihood:
         scratch = threading.local()
 
         def visit_dense(span: slice) -> tuple[Any, ...]:
-            block = self._block(span, size, scratch)
+            block = self._rows(span, size, scratch), *self._labels(span, size)
             sums = [part for trials in placed for part in _dense_terms(*trials, *block)]
             # On a CPU, waiting here keeps one block in memory a thread. A GPU is left to run ahead.
             return tuple(map(np.asarray, sums)) if self.placement.on_cpu else tuple(sums)
@@ -88,9 +88,7 @@ class Likelihood:
             for coef, intercept, group in slabs:
                 logits = np.zeros((len(coef), size))
                 logits[:, : X.shape[0]] = coef @ X.T + intercept
-                loss, residuals = _row_terms(
-                    logits.reshape(slab, -1, size), *self._block(span, size, scratch)[1:], group
-                )
+                loss, residuals = _row_terms(logits.reshape(slab, -1, size), *self._labels(span, size), group)
                 rows = np.asarray(residuals).reshape(logits.shape)[:, : X.shape[0]]
                 sums += [np.asarray(loss), np.column_stack([rows.sum(1), rows @ X])]
             return tuple(sums)
@@ -112,24 +110,36 @@ class Likelihood:
             size = max(1024, 2 ** min(most.bit_length() - 1, (len(self.design.held) - 1).bit_length()))
         return slab, self.placement.divisible(size)
 
-    def _block(self, span: slice, size: int, scratch: threading.local) -> list[Any]:
-        """A dense block, its labels and its weights on the devices, padded with rows of no weight."""
+    def _rows(self, span: slice, size: int, scratch: threading.local) -> Any:
+        """A dense block on the devices, padded with zeros. All likelihoods of one design share those that stay."""
+        key, rows = (span.start, size, self.placement), span.stop - span.start
+        if key in self.design.cache:
+            return self.design.cache[key]
+        stays = self._has_room_for(self.design.width)
+        if stays or not self._reads_in_place or not hasattr(scratch, "block"):
+            scratch.block = aligned((size, self.design.width))  # reusing a thread's buffer keeps it in the cache
+        self.design.block(span, out=scratch.block[:rows])
+        scratch.block[rows:] = 0
+        placed = scratch.block if self._reads_in_place else self.placement.put(scratch.block, split=0)
+        return self.design.cache.setdefault(key, placed) if stays else placed
+
+    def _labels(self, span: slice, size: int) -> tuple[Any, Any]:
+        """A block's labels and weights on the devices, padded with rows of no weight."""
         if (span.start, size) in self._resident:
             return self._resident[span.start, size]
         rows, groups = span.stop - span.start, len(self.weights)
-        room_for = next((few for few in (1, 8, 64) if groups <= few), groups + -groups % 256)
-        shapes = [(size, 0 if self.design.is_sparse else self.design.width), (size,), (room_for, size)]
-        room = CPU_RESIDENT_BYTES if self.placement.on_cpu else 4 * self.placement.workspace
-        stays = 8 * len(self.design.held) * (shapes[0][1] + 1 + room_for) <= room
-        # A lone CPU device reads aligned arrays where they lie, and fastest if a thread reuses its own.
-        in_place = self.placement.on_cpu and len(self.placement.devices) == 1
-        if stays or not in_place or not hasattr(scratch, "buffers"):
-            scratch.buffers = [aligned(shape) for shape in shapes]
-        X, y, weights = block = scratch.buffers
-        if X.size:
-            self.design.block(span, out=X[:rows])
+        slots = next((few for few in (1, 8, 64) if groups <= few), groups + -groups % 256)
+        y, weights = aligned((size,)), aligned((slots, size))
         y[:rows], weights[:groups, :rows] = self.y[span], self.weights[:, span]
-        X[rows:], y[rows:], weights[:, rows:] = 0, 0, 0
-        if not in_place:
-            block = [*self.placement.put([X, y], split=0), self.placement.put(weights, split=1)]
-        return self._resident.setdefault((span.start, size), block) if stays else block
+        y[rows:], weights[:, rows:] = 0, 0
+        placed = (y, weights) if self._reads_in_place else (self.placement.put(y, 0), self.placement.put(weights, 1))
+        return self._resident.setdefault((span.start, size), placed) if self._has_room_for(slots) else placed
+
+    @property
+    def _reads_in_place(self) -> bool:
+        """A lone CPU device reads aligned arrays where they lie, which is quicker than handing them over."""
+        return self.placement.on_cpu and len(self.placement.devices) == 1
+
+    def _has_room_for(self, values_a_row: int) -> bool:
+        room = CPU_RESIDENT_BYTES if self.placement.on_cpu else 4 * self.placement.workspace
+        return 8 * len(self.design.held) * values_a_row <= room

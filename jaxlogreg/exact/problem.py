@@ -61,7 +61,7 @@ class Problem:
         return value + self.penalty(points, trials), gradient.reshape(points.shape) + self.l2[trials] * points
 
     def penalty(self, points: np.ndarray, trials: np.ndarray) -> np.ndarray:
-        return np.sum(self.l1[trials] * np.abs(points) + self.l2[trials] / 2 * points**2, 1)
+        return np.vecdot(self.l1[trials], np.abs(points)) + np.vecdot(self.l2[trials] * points, points) / 2
 
     def hessians(self, points: np.ndarray, trials: np.ndarray) -> np.ndarray:
         """The Hessians of the loss, without the ridge."""
@@ -69,10 +69,10 @@ class Problem:
 
     def residuals(self, points: np.ndarray, gradient: np.ndarray, trials: np.ndarray) -> np.ndarray:
         """The size of each component of the least subgradient, on the scaled columns."""
-        gradient = self.shaped(gradient)
-        gradient = gradient - self.offset[trials] * gradient[..., :1]
+        gradient = self.shaped(gradient) - self.offset[trials] * self.shaped(gradient)[..., :1]
         slope = lasso.subgradient(gradient, self.shaped(points), self.shaped(self.l1[trials]))
-        return np.abs(slope / self.unit[trials]).reshape(points.shape)
+        slope /= self.unit[trials]
+        return np.abs(slope, out=slope).reshape(points.shape)
 
     def limits(self, tol: float | None) -> tuple[np.ndarray, np.ndarray]:
         """What each residual should come under: `tol`, or less for a tiny column. Then that, or rounding if more."""

@@ -50,8 +50,8 @@ class MatrixSteps:
         # If a true Newton step moves no logit by ½, a finite optimum exists: see docs/method.md.
         self.shift[trials] = np.abs(steps) @ self.problem.reach
         at_rest = np.all(np.abs(steps) <= 1e-14 * np.abs(points).max(1, keepdims=True), 1)
-        for trial in trials[fresh & ~self.proven[trials] & ((self.shift[trials] < 0.5) | at_rest)]:
-            self.proven[trial] = linear.is_definite(self.hessians[trial], CERTAIN)
+        near = trials[fresh & ~self.proven[trials] & ((self.shift[trials] < 0.5) | at_rest)]
+        self.proven[near] = linear.is_definite(self.hessians[near], CERTAIN)
         return steps, np.zeros_like(steps)
 
     def _needs_refresh(self, trials: np.ndarray, slope: np.ndarray) -> np.ndarray:

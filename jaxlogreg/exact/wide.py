@@ -22,9 +22,12 @@ class WideSteps:
         l1 = self.problem.l1[trials]
         slope = lasso.subgradient(gradient, points, l1)
         steps, signs, free = np.zeros_like(points), np.zeros_like(points), np.zeros(points.shape, bool)
+        rows = self.problem.design.rows
         for at, trial in enumerate(trials):
-            terms = lasso.widened_support(slope[at], points[at], l1[at], growth=1)
-            if len(terms) <= MAX_WORKING_SET and self.problem.design.rows * len(terms) ** 2 <= MAX_WORKING_OPERATIONS:
+            # An optimum has no more terms than rows, and a larger set would only be singular.
+            room = rows * self.problem.likelihood.outputs / max(1, np.count_nonzero(points[at])) - 1
+            terms = lasso.widened_support(slope[at], points[at], l1[at], np.clip(room, 0.1, 1))
+            if len(terms) <= MAX_WORKING_SET and rows * len(terms) ** 2 <= MAX_WORKING_OPERATIONS:
                 hessian = self._hessian(trial, points[at], terms)
                 steps[at, terms] = lasso.newton_step(hessian, gradient[at, terms], points[at, terms], l1[at, terms])
             else:

@@ -91,7 +91,7 @@ def conduct(data: Dataset, settings: Settings, monitor: Monitor) -> Study:
     if settings.descent:
         headline = sweep = sweep_dataset(data, settings, monitor)
         best = sweep.best if sweep.usable else None
-        _ = sweep.optimum
+        _ = sweep.optimum, sweep.tied
     elif settings.axes:
         headline = validation = cross_validate_dataset(data, settings, monitor)
         best, fits = validation.best, validation.fits

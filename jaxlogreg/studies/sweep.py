@@ -82,7 +82,7 @@ def sweep_dataset(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sweep(Displayed):
-    """The trials of a sweep. Ties, test scores and the optimum are computed on first use, from the data."""
+    """The trials of a sweep. Final scores, ties and the optimum are computed on first use, from the data."""
 
     data: Dataset
     settings: Settings
@@ -116,6 +116,10 @@ class Sweep(Displayed):
         """The rows whose log-loss ranks the trials."""
         return "validation" if len(self.data.split.validation) else "training"
 
+    @property
+    def _curves(self) -> tuple[str, ...]:
+        return engine.CURVES[: 5 if self.criterion == "validation" else 3]
+
     @cached_property
     def statuses(self) -> list[str]:
         return status.label_trials(self.task, self.grid, self.arrays)
@@ -123,10 +127,10 @@ class Sweep(Displayed):
     @cached_property
     def finals(self) -> dict[str, np.ndarray]:
         """The scores of each trial's answer. Those of training cover all its rows."""
-        finals = dict(zip(engine.CURVES, self.arrays["final"].T, strict=False))
-        if self.criterion == "validation":
-            at = np.arange(len(self.grid)), np.maximum(self.arrays["kept_epoch"] - 1, 0)
-            finals |= {name: self.arrays[name][at] for name in engine.CURVES[3:]}
+        at = np.arange(len(self.grid)), np.maximum(self.arrays["kept_epoch"] - 1, 0)
+        finals = {name: self.arrays[name][at] for name in self._curves}
+        if len(self.task.curve_rows) < len(self.data.split.train):
+            finals |= engine.score(self.task, self.grid, self.arrays["terms"])
         return finals
 
     @property
@@ -149,7 +153,7 @@ class Sweep(Displayed):
         """The curves: a row for each epoch of each trial."""
         trial, epoch = np.nonzero(np.arange(self.arrays["objective"].shape[1]) < self.arrays["epochs_run"][:, None])
         return pa.table(
-            {"trial": trial, "epoch": epoch + 1, **{name: self.arrays[name][trial, epoch] for name in self.finals}}
+            {"trial": trial, "epoch": epoch + 1, **{name: self.arrays[name][trial, epoch] for name in self._curves}}
         )
 
     @cached_property

@@ -37,8 +37,8 @@ def test_a_stopped_run_resumes_to_the_same_result(stop, invoke, monkeypatch):
 
     with pytest.raises(InputError, match=r"Cannot resume.*config changed"):
         invoke(*SWEEP, "--out", "broken", "--resume", "--l2", 1)
-    ran, run_chunk = [], engine._run_chunk
-    monkeypatch.setattr(engine, "_run_chunk", lambda *given: ran.append(1) or run_chunk(*given))
+    ran, run_chunk = [], engine._train_chunk
+    monkeypatch.setattr(engine, "_train_chunk", lambda *given: ran.append(1) or run_chunk(*given))
     invoke(*SWEEP, "--out", "broken", "--resume")
     resumed = len(ran)
     invoke(*SWEEP, "--out", "whole")
