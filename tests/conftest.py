@@ -1,3 +1,5 @@
+import os
+
 import jax
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,10 +13,17 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shared_compilations(tmp_path_factory, worker_id):
+    """Compiling is most of the suite's time, so its workers and commands share one fresh cache."""
+    base = tmp_path_factory.getbasetemp()
+    os.environ["XDG_CACHE_HOME"] = str(base if worker_id == "master" else base.parent)
+    cli._keep_compilations()
+
+
 @pytest.fixture(autouse=True)
-def scratch_folder(tmp_path, tmp_path_factory, monkeypatch):
+def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp()))
 
 
 @pytest.fixture
@@ -40,7 +49,6 @@ def compilations():
 @pytest.fixture
 def invoke(monkeypatch, capsys):
     """The command line in this process, without what it does to the process. Returns stdout and stderr."""
-    monkeypatch.setattr(cli, "_keep_compilations", lambda: None)
     monkeypatch.setattr(cli, "_reserve_stdout", lambda: None)
 
     def run(*arguments):

@@ -15,7 +15,7 @@ from experiments.benchmark.workloads import Data
 
 TOL = 1e-6
 FOLDS = 5
-LADDERS = {"adelie": (1e-10, 1e-11, 1e-12, 1e-13, 1e-14), "statsmodels": (1e-2, 1e-3, 1e-4, 1e-8)}
+LADDERS = {"adelie": (1e-11, 1e-12, 1e-13, 1e-14), "statsmodels": (1e-2, 1e-3, 1e-4, 1e-8)}
 LADDER = (1e-6, 1e-7, 1e-8, 1e-10)
 Peers = dict[str, Callable[..., Any]]
 

@@ -20,11 +20,8 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
-def address(tmp_path_factory):
-    env = os.environ | {"XDG_CACHE_HOME": str(tmp_path_factory.getbasetemp())}
-    with subprocess.Popen(
-        [*COMMAND, "playground", "--port", "0"], stderr=subprocess.PIPE, text=True, env=env
-    ) as server:
+def address():
+    with subprocess.Popen([*COMMAND, "playground", "--port", "0"], stderr=subprocess.PIPE, text=True) as server:
         yield next(filter(None, (re.search(r"http://127.0.0.1:\d+/", line) for line in server.stderr))).group()
         server.kill()
 

@@ -117,7 +117,9 @@ function showPoints(points, view, names, classes) {
 
 async function generate() {
   const request = Object.fromEntries(["points", "class_zero", "source_seed"].map((name) => [name, fields[name].value]));
+  const mine = ++turn;
   const { points } = await ask("generate", request);
+  if (mine !== turn) return;
   [generated, scale, $("columns").hidden, $("file").value] = [request, 0.01, true, ""];
   showPoints(points, SQUARE, ["X", "Y"], ["class 0", "class 1"]);
   remember();
