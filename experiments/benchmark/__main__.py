@@ -5,11 +5,12 @@ import sys
 from importlib import metadata
 
 import jaxlogreg
-from experiments.benchmark import fits, scaling, sweeps
+from experiments.benchmark import fits, playground, scaling, sweeps
 
 BENCHMARKS = [
     sweeps.sweep, sweeps.large_sweep, fits.tall, fits.ridge_path, fits.lasso_path, fits.bootstrap, fits.ten_classes,
     fits.small, fits.sparse, fits.wide, fits.bandwidth, scaling.growth, scaling.commands, scaling.beyond_memory,
+    playground.playground,
 ]  # fmt: skip
 
 

@@ -51,7 +51,12 @@ def glum(X: Any, y: np.ndarray, tol: float | None, l1: Any = 0.0, l2: Any = 0.0)
     from glum import GeneralizedLinearRegressor
 
     strengths, is_path = l1 + l2, bool(np.ndim(l1 + l2))
-    keys = {"alpha": np.asarray(strengths).tolist(), "alpha_search": is_path, "l1_ratio": float(np.any(l1)), "family": "binomial"}
+    keys = {
+        "alpha": np.asarray(strengths).tolist(),
+        "alpha_search": is_path,
+        "l1_ratio": float(np.any(l1)),
+        "family": "binomial",
+    }
     model = GeneralizedLinearRegressor(**keys, **_given("gradient_tol", tol)).fit(X, y)
     return (model.coef_path_, model.intercept_path_) if is_path else (model.coef_, model.intercept_)
 
