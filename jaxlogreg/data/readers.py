@@ -77,16 +77,12 @@ def in_memory(X: Any) -> Source:
         return Table(pa.table(X))
     try:
         matrix: Any = sparse.csr_array(X, dtype=float) if sparse.issparse(X) else np.asarray(X)
-        matrix = (
-            matrix
-            if matrix.dtype.kind in "fiub"
-            else matrix.astype(float, casting="unsafe" if matrix.dtype == object else "safe")
-        )
+        if matrix.dtype.kind not in "fiub" or matrix.dtype.itemsize > 8:
+            matrix = matrix.astype(float, casting="unsafe" if matrix.dtype == object else "same_kind")
     except (TypeError, ValueError) as error:
         raise InputError(f"X must be a rectangle of real numbers ({error}). For text, pass a table.") from None
     if matrix.ndim != 2:
         raise InputError(f"X must have the shape (rows, columns), not {matrix.shape}. Reshape it.")
-    matrix = matrix.astype(float) if matrix.dtype.itemsize > 8 else matrix
     if np.ma.is_masked(X):
         raise InputError("X has masked values. To have gaps filled, pass a table.")
     if sparse.issparse(matrix) and not matrix.has_canonical_format:

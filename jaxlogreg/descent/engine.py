@@ -152,6 +152,8 @@ def _plan_chunks(task: Task, trials: list[Trial], placement: Placement) -> list[
     for program, group in groups.items():
         largest = max(len(numbers) for numbers in group.values())
         pieces = max(math.ceil(largest / _widest(task, placement)), min(workers // teams, largest // 8))
+        if placement.on_cpu and largest <= 8 and (program.window or rows) * (task.design.width + 1) <= 8:
+            pieces = largest  # XLA compiles so tiny a loop whole, which is ten times quicker, but only for one trial
         width = placement.divisible(math.ceil(largest / pieces))  # one width, so one compilation
         starts = range(0, largest, width)
         planned.append([(team[i : i + width], width, program) for team in group.values() for i in starts if team[i:]])

@@ -25,7 +25,7 @@ class WideSteps:
         rows = self.problem.design.rows
         for at, trial in enumerate(trials):
             # An optimum has no more terms than rows, and a larger set would only be singular.
-            room = rows * self.problem.likelihood.outputs / max(1, np.count_nonzero(points[at])) - 1
+            room = rows * self.problem.likelihood.outputs / max(1, int(np.count_nonzero(points[at]))) - 1
             terms = lasso.widened_support(slope[at], points[at], l1[at], np.clip(room, 0.1, 1))
             if len(terms) <= MAX_WORKING_SET and rows * len(terms) ** 2 <= MAX_WORKING_OPERATIONS:
                 hessian = self._hessian(trial, points[at], terms)
