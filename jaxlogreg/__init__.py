@@ -3,20 +3,21 @@
 import importlib
 from typing import Any
 
-from jaxlogreg import model
-from jaxlogreg.classifier import Classifier, load
+from jaxlogreg import core, model
 from jaxlogreg.data import builtin as datasets
 from jaxlogreg.errors import ConvergenceError, DataWarning, InputError, JaxlogregError, SeparationError
-from jaxlogreg.experiment.run import run
+from jaxlogreg.results.classifier import Classifier, load
+from jaxlogreg.runs.run import run
 from jaxlogreg.studies.bootstrap import bootstrap
 from jaxlogreg.studies.fit import fit
-from jaxlogreg.studies.gradients import check_gradients
 from jaxlogreg.studies.paths import cross_validate, path
 from jaxlogreg.studies.sweep import sweep
+from jaxlogreg.verification.checks import check_gradients
 
 __all__ = [
     "Classifier", "ConvergenceError", "DataWarning", "InputError", "JaxlogregError", "SeparationError",
-    "bootstrap", "check_gradients", "cross_validate", "datasets", "fit", "load", "model", "path", "run", "sweep",
+    "bootstrap", "check_gradients", "core", "cross_validate", "datasets", "fit", "load", "model", "path",
+    "run", "sweep",
 ]  # fmt: skip
 
 

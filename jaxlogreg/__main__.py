@@ -1,3 +1,3 @@
-from jaxlogreg.cli import main
+from jaxlogreg.cli.main import main
 
 main()

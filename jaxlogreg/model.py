@@ -1,68 +1,216 @@
-"""The model as jitted pure functions over `Params`: pass them to `jax.grad` and `jax.vmap`.
+"""The model and its objective, as pure functions that `jax.jit`, `jax.vmap` and `jax.grad` accept.
 
-h = sigmoid(x·w + b), or softmax with more than two classes.
+A row x has the logit z = x·w + b. With two classes, the probability of class 1 is h = sigmoid(z). With more,
+each class has a logit of its own, and h = softmax(z).
+
+The first half of this file is the public interface. The second half holds the formulas, which the whole package
+shares. They see logits as (outputs, rows), where two classes have one output, and more have one a class.
 """
 
-from functools import partial
+import math
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, Num
+from jax.typing import ArrayLike, DTypeLike
+from jaxtyping import Array, Float, Int
 
-from jaxlogreg.losses import RowLoss, cross_entropy
+Logits = Float[Array, "outputs rows"]
+Targets = Float[Array, "outputs rows"]
 
 
 class Params(NamedTuple):
-    """`coef` (columns,) and a scalar `intercept` for two classes; else (classes, columns) and (classes,)."""
+    """The coefficients w and the intercept b, in the units of the columns that they multiply.
+
+    Attributes:
+        coef: (columns,) for two classes, and (classes, columns) for more.
+        intercept: A scalar for two classes, and (classes,) for more.
+
+    >>> Params(coef=jnp.array([2.0, -1.0]), intercept=0.5).coef.shape
+    (2,)
+    """
 
     coef: Any
     intercept: Any
 
 
-def zeros(columns: int, classes: int = 2, dtype: Any = float) -> Params:
-    """Parameters that give every class the same probability."""
+def zeros(columns: int, classes: int = 2, dtype: DTypeLike = float) -> Params:
+    """Parameters that give every class the same probability.
+
+    Args:
+        columns: The number of columns of X.
+        classes: The number of classes.
+        dtype: The precision. By default it is JAX's, which is float32 unless 64-bit types are enabled.
+
+    >>> zeros(4).coef.shape, zeros(4, classes=3).coef.shape
+    ((4,), (3, 4))
+    """
     outputs = () if classes == 2 else (classes,)
     return Params(jnp.zeros((*outputs, columns), dtype), jnp.zeros(outputs, dtype))
 
 
 @jax.jit
-def logits(params: Params, X: Float[Array, "*rows columns"]) -> Float[Array, "..."]:
-    """x·w + b for each row, and for each class if there are more than two."""
-    with jax.default_matmul_precision("highest"):  # a GPU would otherwise round float32 to TF32
-        product = X @ params.coef.T
-    return product + jnp.broadcast_to(params.intercept, product.shape)
+def logits(params: Params, X: ArrayLike, offset: ArrayLike | None = None) -> Float[Array, "..."]:
+    """The logits z = x·w + b + offset: (rows,) for two classes, and (rows, classes) for more.
+
+    Args:
+        params: The coefficients and the intercept.
+        X: The rows, (rows, columns), or a single row.
+        offset: A known part of each logit, in the shape of the result.
+
+    >>> logits(Params(jnp.array([2.0, -1.0]), 0.5), jnp.array([[1.0, 1.0], [0.0, 3.0]])).tolist()
+    [1.5, -2.5]
+    """
+    z = _logits_of_any_rows(params, X, offset)
+    return z.T.reshape(*jnp.shape(X)[:-1], *jnp.shape(params.coef)[:-1])
 
 
 @jax.jit
-def probabilities(params: Params, X: Float[Array, "*rows columns"]) -> Float[Array, "*rows classes"]:
-    """The probability of each class."""
-    z = logits(params, X)
-    return jax.nn.sigmoid(jnp.stack([-z, z], -1)) if params.coef.ndim == 1 else jax.nn.softmax(z)
+def probabilities(params: Params, X: ArrayLike, offset: ArrayLike | None = None) -> Float[Array, "*rows classes"]:
+    """The probability of each class, (rows, classes): [1 − sigmoid(z), sigmoid(z)], or softmax(z).
+
+    Args:
+        params: The coefficients and the intercept.
+        X: The rows, (rows, columns), or a single row.
+        offset: A known part of each logit.
+
+    >>> probabilities(zeros(2, classes=4), jnp.ones((1, 2))).tolist()
+    [[0.25, 0.25, 0.25, 0.25]]
+    """
+    h = class_probabilities(_logits_of_any_rows(params, X, offset))
+    return h.T.reshape(*jnp.shape(X)[:-1], len(h))
 
 
 @jax.jit
-def predict(params: Params, X: Float[Array, "*rows columns"], threshold: float = 0.5) -> Int[Array, "*rows"]:
-    """Class 1 where h >= threshold; with more than two classes, the likeliest."""
-    h = probabilities(params, X)
-    return (h[..., 1] >= threshold).astype(int) if params.coef.ndim == 1 else h.argmax(-1)
+def predict(
+    params: Params, X: ArrayLike, threshold: ArrayLike = 0.5, offset: ArrayLike | None = None
+) -> Int[Array, "*rows"]:
+    """The number of each row's predicted class.
+
+    Args:
+        params: The coefficients and the intercept.
+        X: The rows, (rows, columns), or a single row.
+        threshold: Of two classes, class 1 is predicted where h ≥ threshold. Of more, the likeliest always is.
+        offset: A known part of each logit.
+
+    >>> predict(Params(jnp.array([1.0]), 0.0), jnp.array([[-1.0], [1.0], [3.0]]), threshold=0.9).tolist()
+    [0, 0, 1]
+    """
+    return decide(_logits_of_any_rows(params, X, offset), threshold).reshape(jnp.shape(X)[:-1])
 
 
-@partial(jax.jit, static_argnames="row_loss")
+@jax.jit
 def loss(
     params: Params,
-    X: Float[Array, "*rows columns"],
-    y: Num[Array, "*rows"],
-    weights: Float[Array, "*rows"] | None = None,
-    l1: float = 0.0,
-    l2: float = 0.0,
-    row_loss: RowLoss = cross_entropy,
+    X: ArrayLike,
+    y: ArrayLike,
+    weights: ArrayLike | None = None,
+    l1: ArrayLike = 0.0,
+    l2: ArrayLike = 0.0,
+    offset: ArrayLike | None = None,
 ) -> Float[Array, ""]:
-    """The objective: weighted mean loss + l1·‖w‖₁ + (l2/2)·‖w‖²."""
-    return jnp.average(row_loss(logits(params, X), y), weights=weights) + penalty(params, l1, l2)
+    """The objective: Σ weight·(−log h[y]) / Σ weight + Σ l1·|w| + Σ (l2/2)·w².
+
+    Args:
+        params: The coefficients and the intercept. The intercept is never penalised.
+        X: The rows, (rows, columns), or a single row.
+        y: For two classes, (rows,) of 0 and 1, booleans or probabilities. For more, (rows,) of class numbers, or
+            (rows, classes) of one-hot labels or probabilities. A number that is no class makes the result NaN.
+        weights: The weight of each row. By default they are equal.
+        l1: The lasso's strength, as a scalar or with one value a column.
+        l2: The ridge's strength, likewise.
+        offset: A known part of each logit.
+
+    >>> round(float(loss(zeros(2, classes=10), jnp.ones((3, 2)), jnp.eye(10)[:3])), 3)  # log 10
+    2.303
+    """
+    z = _logits_of_any_rows(params, X, offset)
+    rows, outputs = jnp.shape(X)[:-1], jnp.shape(params.coef)[:-1]
+    if jnp.shape(y) not in (rows, (*rows, *outputs)):
+        raise ValueError(
+            f"Labels of shape {jnp.shape(y)} do not match logits of shape {(*rows, *outputs)}. Give one label a row"
+            " or, with more than two classes, one probability a class."
+        )
+    labels = jnp.reshape(y, (z.shape[1], *jnp.shape(y)[len(rows) :]))
+    row_weights = None if weights is None else jnp.ravel(jnp.asarray(weights, z.dtype))
+    return jnp.average(cross_entropy(z, targets(labels, z)), weights=row_weights) + penalty(params.coef, l1, l2)
 
 
-def penalty(params: Params, l1: Any, l2: Any) -> Float[Array, ""]:
-    """l1·‖w‖₁ + (l2/2)·‖w‖². The intercept is never penalised."""
+def _logits_of_any_rows(params: Params, X: ArrayLike, offset: ArrayLike | None) -> Logits:
+    """`linear_logits` for X with any number of leading axes, which are flattened."""
+    rows, outputs = jnp.shape(X)[:-1], jnp.shape(params.coef)[:-1]
+    if offset is not None and jnp.shape(offset) != (*rows, *outputs):
+        raise ValueError(f"offset must have the shape of the logits, {(*rows, *outputs)}, not {jnp.shape(offset)}.")
+    matrix = jnp.reshape(X, (math.prod(rows), jnp.shape(X)[-1]))
+    by_row = None if offset is None else jnp.reshape(offset, (len(matrix), *outputs))
+    return add_offset(linear_logits(params, matrix), by_row)
+
+
+def linear_logits(params: Params, X: Any) -> Logits:
+    """z = w·Xᵀ + b. X is anything that multiplies like a matrix, so a SciPy product can stand in."""
+    outputs = math.prod(params.coef.shape[:-1])
+    with jax.default_matmul_precision("highest"):  # a GPU would otherwise round float32 to TF32
+        z = params.coef.reshape(outputs, X.shape[1]) @ X.T
+    return z + params.intercept.reshape(-1, 1)
+
+
+def add_offset(z: Logits, offset: Array | None) -> Logits:
+    """The logits with their known part, which comes a row at a time, added."""
+    return z if offset is None else z + offset.reshape(z.shape[::-1]).T
+
+
+def is_binary(z: Logits) -> bool:
+    """Whether there is one logit a row, that of class 1 against class 0."""
+    return len(z) == 1
+
+
+def odds_against_likelier(z: Array) -> Array:
+    """exp(−|z|), which cannot overflow. With `abs` in place of `where`, gradients would be wrong at z = 0."""
+    return jnp.exp(jnp.where(z > 0, -z, z))
+
+
+def class_probabilities(z: Logits) -> Float[Array, "classes rows"]:
+    """The probability of every class, each with full relative precision."""
+    if not is_binary(z):
+        return jax.nn.softmax(z, axis=0)
+    odds = odds_against_likelier(z)
+    likelier, other = 1 / (1 + odds), odds / (1 + odds)
+    return jnp.concatenate([jnp.where(z > 0, other, likelier), jnp.where(z > 0, likelier, other)])
+
+
+def log_probabilities(z: Logits) -> Float[Array, "classes rows"]:
+    """The log of `class_probabilities`, which stays finite where they round to 0."""
+    if is_binary(z):
+        return -jnp.stack([cross_entropy(z, jnp.full_like(z, label)) for label in (0, 1)])
+    return jax.nn.log_softmax(z, axis=0)
+
+
+def decide(z: Logits, threshold: ArrayLike) -> Int[Array, " rows"]:
+    """The predicted class: 1 where h ≥ threshold or, of more than two, the likeliest."""
+    if is_binary(z):
+        return (class_probabilities(z)[1] >= jnp.asarray(threshold, z.dtype)).astype(int)
+    return z.argmax(0)
+
+
+def targets(y: Array, z: Logits) -> Targets:
+    """Labels as the probabilities that the logits should give. A number that is no class gives NaN."""
+    y = y.astype(z.dtype)
+    if is_binary(z) or y.ndim == 2:
+        return y.reshape(z.shape[::-1]).T
+    is_class = (y >= 0) & (y < len(z)) & (y == jnp.floor(y))
+    is_own = y[None, :] == jnp.arange(len(z), dtype=z.dtype)[:, None]
+    return jnp.where(is_class[None, :], is_own.astype(z.dtype), jnp.nan)
+
+
+def cross_entropy(z: Logits, target: Targets) -> Float[Array, " rows"]:
+    """−Σ target·log h for each row. It is finite, with right derivatives, at any logit."""
+    if is_binary(z):
+        return (jnp.log1p(odds_against_likelier(z)) + jnp.where(z > 0, 1 - target, -target) * z)[0]
+    return -jnp.sum(target * log_probabilities(z), 0)
+
+
+def penalty(coef: Array, l1: ArrayLike, l2: ArrayLike) -> Float[Array, ""]:
+    """Σ l1·|w| + Σ (l2/2)·w², where each strength is a scalar or has one value a column."""
+    l1, l2 = (jnp.broadcast_to(jnp.asarray(strength, coef.dtype), coef.shape) for strength in (l1, l2))
     # sign(w)·w has the subgradient 0 at w = 0, where `abs` has 1.
-    return jnp.sum(l1 * jnp.sign(params.coef) * params.coef + l2 / 2 * params.coef**2)
+    return jnp.sum(l1 * jnp.sign(coef) * coef + l2 / 2 * coef**2)

@@ -9,10 +9,11 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaxlogreg import metrics
 from jaxlogreg.errors import InputError
+from jaxlogreg.plan.weights import weigh_classes
+from jaxlogreg.results import prediction
+from jaxlogreg.runtime.design import Design
 from jaxlogreg.studies.fit import fit
-from jaxlogreg.trials import weigh_classes
 
 
 class LogisticRegression(ClassifierMixin, BaseEstimator):
@@ -91,10 +92,10 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
             **keys,
         )
         numbers = [int(str(label).removeprefix("class ")) for label in model.classes]
-        values = model.values[np.argsort(numbers)] if len(numbers) > 2 else model.values
+        theta = model.theta[np.argsort(numbers)] if len(numbers) > 2 else model.theta
         self.classes_ = self.classes_[np.sort(numbers)]  # a class with no weight is no class
-        values = values - values.mean(0) if model.details["has_baseline"] else values
-        self.coef_, self.intercept_ = values[:, 1:], values[:, 0] * self.fit_intercept
+        theta = theta - theta.mean(0) if model.details["has_baseline"] else theta
+        self.coef_, self.intercept_ = theta[:, 1:], theta[:, 0] * self.fit_intercept
         self.n_iter_ = np.array([model.details["passes"]])
         return self
 
@@ -103,10 +104,10 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         return logits[:, 0] if logits.shape[1] == 1 else logits
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        return metrics.log_probabilities(self._logits(X))
+        return prediction.log_probabilities(self._logits(X))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return np.exp(self.predict_log_proba(X))
+        return prediction.probabilities(self._logits(X))
 
     def predict(self, X: Any) -> np.ndarray:
         likeliest = self.predict_log_proba(X).argmax(1)
@@ -114,7 +115,9 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
 
     def _logits(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return np.asarray(validate_data(self, X, accept_sparse="csr", reset=False) @ self.coef_.T + self.intercept_)
+        X = validate_data(self, X, accept_sparse="csr", reset=False)
+        theta = np.column_stack([np.broadcast_to(self.intercept_, len(self.coef_)), self.coef_]).astype(float)
+        return prediction.logits(Design.of(X), theta, np.arange(X.shape[0]))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -4,7 +4,7 @@ import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
-from jaxlogreg import cli
+from jaxlogreg.cli import commands, process
 from tests.helpers import as_text, passengers
 
 settings.register_profile(
@@ -18,7 +18,7 @@ def shared_compilations(tmp_path_factory, worker_id):
     """Compiling is most of the suite's time, so its workers and commands share one fresh cache."""
     base = tmp_path_factory.getbasetemp()
     os.environ["XDG_CACHE_HOME"] = str(base if worker_id == "master" else base.parent)
-    cli._keep_compilations()
+    process.keep_compilations()
 
 
 @pytest.fixture(autouse=True)
@@ -49,10 +49,10 @@ def compilations():
 @pytest.fixture
 def invoke(monkeypatch, capsys):
     """The command line in this process, without what it does to the process. Returns stdout and stderr."""
-    monkeypatch.setattr(cli, "_reserve_stdout", lambda: None)
+    monkeypatch.setattr(process, "reserve_stdout", lambda: None)
 
     def run(*arguments):
-        assert not cli.app(list(map(str, arguments)), standalone_mode=False)
+        assert not commands.app(list(map(str, arguments)), standalone_mode=False)
         return capsys.readouterr()
 
     return run

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from jaxlogreg.settings import HOME
+from jaxlogreg.plan.settings import HOME
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

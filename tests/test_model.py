@@ -8,9 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit, log_softmax
-from sklearn import metrics as reference
 
-from jaxlogreg import losses, metrics, model
+from jaxlogreg import model
 from tests.helpers import problem
 
 
@@ -49,21 +48,31 @@ def test_a_probability_at_the_threshold_is_class_one():
 
 def test_labels_that_would_only_broadcast_are_refused():
     with pytest.raises(ValueError, match="do not match"):
-        losses.cross_entropy(jnp.zeros((4, 1)), jnp.zeros(4))
+        model.loss(model.zeros(2), jnp.zeros((4, 2)), jnp.zeros((4, 1)))
+
+
+def test_one_hot_soft_and_numbered_labels_are_one_softmax_loss():
+    X, y = problem(40, classes=10)
+    params = model.Params(np.random.default_rng(0).normal(size=(10, 3)), np.zeros(10))
+    soft, logs = 0.9 * np.eye(10)[y] + 0.01, log_softmax(X @ params.coef.T, 1)
+    assert model.loss(model.zeros(3, 10), X, np.eye(10)[y]) == pytest.approx(np.log(10))
+    assert model.loss(params, X, np.eye(10, dtype=bool)[y]) == pytest.approx(model.loss(params, X, y))
+    assert model.loss(params, X, soft) == pytest.approx(-np.sum(soft * logs) / 40, rel=1e-5)
+    assert np.isnan(model.loss(params, X, y + 1))
+
+
+def test_boolean_labels_an_offset_and_a_penalty_for_each_column():
+    X, y = problem(40)
+    params, offset, l2 = model.Params(np.array([1.0, -2, 3]), 0.5), np.linspace(-1, 1, 40), np.array([0, 0.1, 0.2])
+    z = X @ params.coef + 0.5 + offset
+    expected = np.logaddexp(0, (1 - 2 * y) * z).mean() + l2 @ params.coef**2 / 2
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        assert model.loss(params, X, y > 0, l2=l2, offset=offset) == pytest.approx(expected, rel=1e-5)
+    np.testing.assert_allclose(model.logits(params, X.reshape(5, 8, 3), offset.reshape(5, 8)).ravel(), z, atol=1e-5)
 
 
 def test_products_ask_for_true_float32():
     assert "HIGHEST" in model.logits.lower(model.zeros(2), np.ones((3, 2))).as_text()
-
-
-@given(seed=st.integers(0, 1000))
-def test_scores_match_scikit_learn_with_ties_and_weights(seed):
-    random = np.random.default_rng(seed)
-    z, y, weights = random.integers(-3, 4, 40) / 2, np.arange(40) % 2, random.random(40)
-    found, keys = metrics.score(z[:, None], y, weights, 0.5), {"sample_weight": weights}
-    assert found["auc"] == pytest.approx(reference.roc_auc_score(y, z, **keys))
-    assert found["log_loss"] == pytest.approx(reference.log_loss(y, expit(z), **keys))
-    np.testing.assert_allclose(found["confusion"], reference.confusion_matrix(y, z >= 0, **keys))
 
 
 def test_the_library_changes_no_global_setting():

@@ -9,7 +9,7 @@ import pyarrow as pa
 from jaxlogreg.data.cells import Cells
 from jaxlogreg.data.schema import Kind, Schema
 from jaxlogreg.errors import listing
-from jaxlogreg.trials import Split
+from jaxlogreg.plan.weights import Split
 
 
 @dataclass

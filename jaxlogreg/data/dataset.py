@@ -9,16 +9,17 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from jaxlogreg import cluster
-from jaxlogreg.data import learning, readers
+from jaxlogreg.core.rows import Observed
+from jaxlogreg.data import infer_schema, readers
 from jaxlogreg.data.account import Column, account_of
 from jaxlogreg.data.cells import Cells
 from jaxlogreg.data.schema import Findings, Rule, Schema
 from jaxlogreg.data.table import Numbers, ParquetTable, Source, Table
-from jaxlogreg.design import Design, Matrix
 from jaxlogreg.errors import InputError
-from jaxlogreg.settings import Data, Settings
-from jaxlogreg.trials import Split, split_rows
+from jaxlogreg.plan.settings import Data, Settings
+from jaxlogreg.plan.weights import Split, split_rows
+from jaxlogreg.runtime import cluster
+from jaxlogreg.runtime.design import Design, Matrix
 
 MAX_TABLE_COLUMNS = 100_000
 MEMORY_BYTES = 2**29  # a larger matrix from Parquet goes to a temporary file
@@ -37,6 +38,11 @@ class Dataset:
     @property
     def classes(self) -> int:
         return len(self.schema.classes)
+
+    @property
+    def observed(self) -> Observed:
+        """What the engines are told of each row."""
+        return Observed(self.y)
 
     @property
     def training_weights(self) -> np.ndarray:
@@ -65,7 +71,7 @@ def prepare(X: Any, y: Any, weights: Any, settings: Settings) -> Dataset:
     rows = np.flatnonzero(~labels.gaps & (row_weights > 0) & (complete | (data.missing != "drop")))
     if len(rows) < jax.process_count():
         raise InputError("No row is left to fit: each lacks a label, a weight or, with missing = 'drop', a value.")
-    classes, y = learning.learn_classes(labels, rows, data.positive)
+    classes, y = infer_schema.learn_classes(labels, rows, data.positive)
     if len(classes) > 2 and settings.values("threshold") != [0.5]:
         raise InputError("model.threshold affects no trial: with more than two classes, the likeliest is predicted.")
     split = split_rows(y[rows], data.validation, data.test, data.split_seed)
@@ -131,10 +137,10 @@ def _survey(source: Source, names: list[str], data: Data) -> tuple[list[Column],
     if idle := categorical.difference(names):
         raise InputError(f"{min(idle)!r} is in data.categorical, but is not a feature. Remove it there.")
     for cells in map(source.cells, names):
-        kind, reason = ("category", None) if cells.name in categorical else learning.kind_of(cells)
+        kind, reason = ("category", None) if cells.name in categorical else infer_schema.kind_of(cells)
         columns.append(Column(cells.name, kind, int(cells.gaps.sum()), None if data.features else reason))
         if not columns[-1].left_out:
-            complete &= ~learning.gaps_of(cells, kind)
+            complete &= ~infer_schema.gaps_of(cells, kind)
     if all(column.left_out for column in columns):
         reasons = "".join(f" {column.name!r}: {column.left_out}." for column in columns[:10])
         raise InputError(f"The data has no usable column to predict from.{reasons} List some in data.features.")
@@ -147,8 +153,8 @@ def _learn_rules(
     """The rule of each column that is used. What is found on the way is noted in `columns`."""
     rules = {}
     for column in (column for column in columns if not column.left_out):
-        rule, values = learning.learn_rule(source.cells(column.name), column.kind, training, weights[training])
-        column.levels, column.gives_away = len(rule.levels), learning.gives_away(values, y[training])
+        rule, values = infer_schema.learn_rule(source.cells(column.name), column.kind, training, weights[training])
+        column.levels, column.gives_away = len(rule.levels), infer_schema.gives_away(values, y[training])
         rules[column.name] = rule
     return rules
 

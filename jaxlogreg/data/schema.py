@@ -10,8 +10,8 @@ from scipy import sparse
 
 from jaxlogreg.data.cells import LARGEST, Cells, key
 from jaxlogreg.data.table import Numbers, Table
-from jaxlogreg.design import Design, Matrix
 from jaxlogreg.errors import InputError, listing
+from jaxlogreg.runtime.design import Design, Matrix
 
 Kind = Literal["number", "boolean", "date", "category"]
 Label = bool | int | float | str

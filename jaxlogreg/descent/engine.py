@@ -4,7 +4,6 @@ import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
 from typing import Any
@@ -12,117 +11,65 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxlogreg import chunks
-from jaxlogreg.chunks import SILENT, Arrays, Chunk, Monitor, Tick
+from jaxlogreg.core.theta import outputs_of, unpack
 from jaxlogreg.descent import batches, loop
 from jaxlogreg.descent.batches import Examples, Selection
 from jaxlogreg.descent.loop import Plan, Program
 from jaxlogreg.descent.optimizers import Knobs
-from jaxlogreg.design import Design
-from jaxlogreg.errors import InputError
+from jaxlogreg.descent.task import DescentTask, DescentTrials, FinalScores
 from jaxlogreg.model import Params
-from jaxlogreg.placement import Placement
-from jaxlogreg.trials import Split, Trial
+from jaxlogreg.plan.trials import Trial
+from jaxlogreg.runtime import chunks, slabs
+from jaxlogreg.runtime.chunks import SILENT, Chunk, Monitor, Result, Tick
+from jaxlogreg.runtime.design import Points
+from jaxlogreg.runtime.placement import Placement
 
 CPU_CHUNK = 128  # trials whose logits for one minibatch still fit in a core's cache
 STRETCH_ROWS = 2**20  # rows visited between returns to the host, for progress and Ctrl-C
 STRETCH_EPOCHS = 128
-CURVES = ("objective", "train_loss", "train_accuracy", "validation_loss", "validation_accuracy")
 
 
-@dataclass(frozen=True)
-class Task:
-    """What all trials of a sweep share."""
+def train(task: DescentTask, trials: list[Trial], monitor: Monitor) -> DescentTrials:
+    """Train every trial."""
 
-    design: Design
-    offset: np.ndarray
-    unit: np.ndarray
-    y: np.ndarray
-    classes: int
-    weights: dict[str, np.ndarray]  # for each value of class_weight
-    scoring_weights: np.ndarray
-    split: Split
-    curve_rows: np.ndarray
-    keep_trajectory: bool
-    start: np.ndarray | None  # (outputs, terms) in the units of the data, in place of `init`
+    def work(numbers: list[int], *rest: Any) -> DescentTrials:
+        return _train_chunk(task, [trials[at] for at in numbers], *rest)
 
-    def unscaled(self, terms: np.ndarray) -> np.ndarray:
-        """(..., terms) of the scaled columns in the units of the original ones."""
-        with np.errstate(all="ignore"):
-            coef = terms[..., 1:] / self.unit
-            return np.concatenate([terms[..., :1] - (coef @ (self.design.centre + self.offset))[..., None], coef], -1)
+    return _in_chunks(task, trials, monitor, work, DescentTrials)
 
 
-def refuse_unusable_functions(losses: list[Any], optimizers: list[Any], classes: int) -> None:
-    """Try a user's own functions on shapes alone, so that a mistake is explained before any compilation."""
-    logit = np.zeros(() if classes == 2 else classes, np.float32)
-    for loss in filter(callable, losses):
-        if jax.eval_shape(loss, logit, np.float32(0) if classes == 2 else np.int32(0)).shape != ():
-            raise InputError("loss(logit, y) sees one row, and must return one number.")
-    for optimizer in filter(callable, optimizers):
-        params = Params(np.zeros(1, np.float32), np.float32(0))
-        try:
-            transformation: Any = optimizer(0.1)
-            jax.eval_shape(transformation.update, params, jax.eval_shape(transformation.init, params), params)
-        except (AttributeError, TypeError) as error:
-            raise InputError(
-                "optimizer must be a function from a learning rate to an optax transformation whose update needs "
-                f"only gradients and parameters ({error}). For second-order methods, use fit."
-            ) from None
+def score(task: DescentTask, trials: list[Trial], points: Points) -> FinalScores:
+    """The scores of trained trials on all training rows."""
+
+    def work(numbers: list[int], program: Program, examples: Examples, placement: Placement, tick: Tick) -> FinalScores:
+        params, knobs = _place_trials([trials[at] for at in numbers], points[numbers], placement)
+        rows = batches.select(task.split.train, len(examples.weights), placement)
+        return FinalScores._make(
+            np.asarray(each, float) for each in loop.assess(params, knobs, examples, rows, program.loss)
+        )
+
+    return _in_chunks(task, trials, SILENT, work, FinalScores)
 
 
-def train(task: Task, trials: list[Trial], monitor: Monitor) -> Arrays:
-    """Train every trial. Each array has the trials first; parameters are (outputs, terms), scaled."""
-    return _in_chunks(
-        task, trials, monitor, lambda numbers, *rest: _train_chunk(task, [trials[at] for at in numbers], *rest)
-    )
-
-
-def score(task: Task, trials: list[Trial], terms: np.ndarray) -> Arrays:
-    """The objective, log-loss and accuracy of trained trials on all training rows."""
-
-    def work(numbers: list[int], program: Program, examples: Examples, placement: Placement, tick: Tick) -> Arrays:
-        params, knobs = _place_trials([trials[at] for at in numbers], terms[numbers], placement)
-        rows = batches.select(task.split.train, len(examples.y), placement)
-        scores = loop.assess(params, knobs, examples, rows, program.loss)
-        return {name: np.asarray(values, float) for name, values in zip(CURVES, scores, strict=False)}
-
-    return _in_chunks(task, trials, SILENT, work)
-
-
-def _in_chunks(task: Task, trials: list[Trial], monitor: Monitor, work: Callable[..., Arrays]) -> Arrays:
+def _in_chunks(
+    task: DescentTask, trials: list[Trial], monitor: Monitor, work: Callable[..., Result], kind: type[Result]
+) -> Result:
     """Call `work` with the trial numbers of each chunk, padded to its width, and put the results in order."""
     placement = Placement.current()
-    examples = _place(task, {(trial["dtype"], trial["class_weight"]) for trial in trials}, placement)
+    examples = batches.place(task, {(trial["dtype"], trial["class_weight"]) for trial in trials}, placement)
 
-    def run(numbers: list[int], width: int, program: Program, tick: Tick) -> Arrays:
+    def run(numbers: list[int], width: int, program: Program, tick: Tick) -> Result:
         first, padding = trials[numbers[0]], numbers[:1] * (width - len(numbers))
         with jax.enable_x64(first["dtype"] == "float64"), np.errstate(over="ignore"):
-            arrays = work(numbers + padding, program, examples[first["dtype"], first["class_weight"]], placement, tick)
-        return {name: values[: len(numbers)] for name, values in arrays.items()}
+            found = work(numbers + padding, program, examples[first["dtype"], first["class_weight"]], placement, tick)
+        return slabs.take(found, slice(len(numbers)))
 
     members, planned = [], []
     for numbers, width, program in _plan_chunks(task, trials, placement):
         name = "descent-" + hashlib.sha256(repr((numbers, width)).encode()).hexdigest()[:16]
         planned.append(Chunk(name, len(numbers) / len(trials), partial(run, numbers, width, program)))
         members += numbers
-    joined, order = chunks.join(chunks.run_chunks(planned, monitor, placement.threads)), np.argsort(members)
-    return {name: joined.pop(name)[order] for name in list(joined)}
-
-
-def _place(task: Task, kinds: set[tuple[str, str]], placement: Placement) -> dict[tuple[str, str], Examples]:
-    """The examples on the device, for each pair of dtype and class_weight. One matrix serves each dtype."""
-    size = batches.padded_size(task.design.rows)
-    placed, window = {}, batches.window_rows(task.design.rows, placement)
-    for dtype in {dtype for dtype, _ in kinds}:
-        with jax.enable_x64(dtype == "float64"):
-            X = placement.put(batches.scaled_matrix(task.design, task.offset, task.unit, dtype, window))
-            y = batches.padded(task.y, size, dtype if task.classes == 2 else np.int32)
-            for class_weight in {class_weight for _, class_weight in kinds}:
-                both = task.weights[class_weight], task.scoring_weights
-                weights = [batches.padded(each / each[task.split.train].mean(), size, dtype) for each in both]
-                placed[dtype, class_weight] = placement.put(Examples._make([X, y, *weights, batches.Fixed(window)]))
-    return placed
+    return slabs.take(chunks.run_chunks(planned, kind, monitor, placement.threads), np.argsort(members))
 
 
 def _batch_size(trial: Trial, rows: int) -> int:
@@ -133,7 +80,7 @@ def _is_shuffled(trial: Trial, rows: int) -> bool:
     return trial["shuffle"] and _batch_size(trial, rows) < rows
 
 
-def _plan_chunks(task: Task, trials: list[Trial], placement: Placement) -> list[tuple[list[int], int, Program]]:
+def _plan_chunks(task: DescentTask, trials: list[Trial], placement: Placement) -> list[tuple[list[int], int, Program]]:
     """Chunks of trials that share their minibatches, each with its padded width and its program."""
     rows = len(task.split.train)
     lasso, warmup = (any(trial[key] for trial in trials) for key in ("l1", "warmup"))
@@ -161,9 +108,9 @@ def _plan_chunks(task: Task, trials: list[Trial], placement: Placement) -> list[
     return [chunk for layer in zip_longest(*planned) for chunk in layer if chunk]
 
 
-def _widest(task: Task, placement: Placement) -> int:
+def _widest(task: DescentTask, placement: Placement) -> int:
     """The most trials that a chunk may hold."""
-    matrix, outputs = task.design.matrix, 1 if task.classes == 2 else task.classes
+    matrix, outputs = task.design.matrix, outputs_of(task.classes)
     window = batches.window_rows(task.design.rows, placement)
     entries = np.sort(np.diff(matrix.indptr))[-window:].sum() if task.design.is_sparse else 0
     copies = 10 + STRETCH_EPOCHS * task.keep_trajectory
@@ -172,37 +119,32 @@ def _widest(task: Task, placement: Placement) -> int:
     return min(fitting, CPU_CHUNK * len(placement.devices)) if placement.on_cpu else fitting
 
 
-def _start(task: Task, trial: Trial) -> np.ndarray:
-    shape = 1 if task.classes == 2 else task.classes, task.design.width + 1
+def _start(task: DescentTask, trial: Trial) -> np.ndarray:
+    shape = outputs_of(task.classes), task.design.width + 1
     if task.start is not None:
-        coef = task.start[:, 1:]
-        return np.column_stack([task.start[:, 0] + coef @ (task.design.centre + task.offset), coef * task.unit])
+        return task.to_points(task.start)
     if trial["init"] == "normal":
         return np.random.default_rng(trial["seed"]).standard_normal(shape)
     return np.full(shape, float(trial["init"] == "ones"))
 
 
-def _to_params(terms: np.ndarray) -> Params:
-    terms = terms[:, 0] if terms.shape[1] == 1 else terms
-    return Params(terms[..., 1:], terms[..., 0])
+def _to_points(params: Params, classes: int) -> Points:
+    """The parameters of many trials, packed."""
+    packed = np.concatenate([np.asarray(params.intercept)[..., None], params.coef], -1, dtype=float)
+    return packed[..., None, :] if classes == 2 else packed
 
 
-def _to_terms(params: Params, classes: int) -> np.ndarray:
-    terms = np.concatenate([np.asarray(params.intercept)[..., None], params.coef], -1)
-    return terms[..., None, :] if classes == 2 else terms
-
-
-def _place_trials(trials: list[Trial], terms: Any, placement: Placement) -> tuple[Params, Knobs]:
+def _place_trials(trials: list[Trial], points: Any, placement: Placement) -> tuple[Params, Knobs]:
     dtype = trials[0]["dtype"]
     types = {key: np.int32 if key in ("epochs", "patience") else dtype for key in Knobs._fields}
     knobs = Knobs._make(np.array([trial[key] for trial in trials], types[key]) for key in types)
-    return placement.put((_to_params(np.array(terms, dtype)), knobs), split=0)
+    return placement.put((unpack(np.array(points, dtype)), knobs), split=0)
 
 
 def _train_chunk(
-    task: Task, trials: list[Trial], program: Program, examples: Examples, placement: Placement, tick: Tick
-) -> Arrays:
-    first, rows, size = trials[0], len(task.split.train), len(examples.y)
+    task: DescentTask, trials: list[Trial], program: Program, examples: Examples, placement: Placement, tick: Tick
+) -> DescentTrials:
+    first, rows, size = trials[0], len(task.split.train), len(examples.weights)
     stretch, epochs = max(1, min(STRETCH_EPOCHS, STRETCH_ROWS // size)), max(trial["epochs"] for trial in trials)
     everything, sample, validation = (
         batches.select(each, size, placement) for each in (task.split.train, task.curve_rows, task.split.validation)
@@ -238,13 +180,16 @@ def _train_chunk(
         return whole
 
     scores, trajectory = jax.tree.map(per_epoch, *logs)
-    curves = [*(score[..., 0] for score in scores), scores.log_loss[..., 1], scores.accuracy[..., 1]]
-    return {
-        "terms": _to_terms(state.kept, task.classes).astype(float),
-        "slope": _to_terms(slope, task.classes).astype(float),
-        "epochs_run": state.epochs_run,
-        "kept_epoch": state.kept_epoch,
-        "start_objective": before.objective.astype(float),
-        **dict(zip(CURVES, curves, strict=True)),
-        **({"trajectory": _to_terms(trajectory, task.classes)} if trajectory else {}),
-    }
+    return DescentTrials(
+        points=_to_points(state.kept, task.classes),
+        slope=_to_points(slope, task.classes),
+        epochs_run=state.epochs_run,
+        kept_epoch=state.kept_epoch,
+        start_objective=before.objective.astype(float),
+        objective=scores.objective[..., 0],
+        train_loss=scores.log_loss[..., 0],
+        train_accuracy=scores.accuracy[..., 0],
+        validation_loss=scores.log_loss[..., 1],
+        validation_accuracy=scores.accuracy[..., 1],
+        trajectory=_to_points(trajectory, task.classes) if trajectory else None,
+    )

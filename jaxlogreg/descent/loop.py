@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import Array
 
-from jaxlogreg import losses, model, objective
+from jaxlogreg import model
+from jaxlogreg.core import derivatives, descent, losses
+from jaxlogreg.core.penalties import Penalty
 from jaxlogreg.descent import batches, optimizers
 from jaxlogreg.descent.batches import Examples, Selection
 from jaxlogreg.descent.optimizers import Knobs
@@ -30,8 +31,7 @@ class Program:
 
 
 class State(NamedTuple):
-    params: Params
-    optimizer: Any
+    walk: descent.State
     kept: Params  # the answer so far: the last finite epoch or, with patience, the best
     kept_epoch: Array
     best_score: Array
@@ -57,60 +57,51 @@ class Plan(NamedTuple):
 
 
 def _score(params: Params, knobs: Knobs, examples: Examples, rows: Selection, loss: Any) -> Scores:
-    threshold = jax.scipy.special.logit(knobs.threshold)
-
     def sums(batch: Examples) -> tuple[Array, ...]:
-        z = model.logits(params, batch.X)
-        log_loss = losses.cross_entropy(z, batch.y)
-        own_loss = log_loss if loss == "cross_entropy" else losses.for_training(loss)(z, batch.y)
-        correct = losses.is_correct(z, batch.y, threshold).astype(z.dtype)
+        z, y = batch.rows.logits(params), batch.observed.y
+        log_loss = losses.values(losses.CROSS_ENTROPY, z, y)
+        own_loss = log_loss if loss == losses.CROSS_ENTROPY else losses.values(loss, z, y)
+        is_correct = (model.decide(z, knobs.threshold) == y.astype(int)).astype(z.dtype)
         weights, scoring = batch.weights, batch.scoring_weights
-        terms = weights * own_loss, weights, scoring * log_loss, scoring * correct, scoring
-        return tuple(map(jnp.sum, terms))
+        return tuple(map(jnp.sum, (weights * own_loss, weights, scoring * log_loss, scoring * is_correct, scoring)))
 
     zero = (jnp.zeros((), examples.weights.dtype),) * 5
     own, weight, log_loss, correct, scoring = batches.total(sums, zero, examples, rows)
-    penalty = model.penalty(params, knobs.l1, knobs.l2)
-    return Scores(own / weight + penalty, log_loss / scoring, correct / scoring)
+    return Scores(own / weight + model.penalty(params.coef, knobs.l1, knobs.l2), log_loss / scoring, correct / scoring)
 
 
-def batch_gradient(
-    params: Params, l2: Array, examples: Examples, rows: Selection, start: Any, loss: Any, window: int | None
-) -> Params:
-    """The gradient that a step follows: of the mean loss of `rows.count` rows from `start` on, and the ridge."""
+def batch_loss(examples: Examples, rows: Selection, start: Any, loss: Any, window: int | None) -> descent.BatchLoss:
+    """The mean loss of `rows.count` rows from `start` on, and its gradient, as a function of the parameters."""
 
-    def gradient(batch: Examples) -> Params:
+    def of_window(params: Params, batch: Examples) -> tuple[Array, Params]:
         # Dividing by the row count, not by the batch's own weight, keeps the estimate unbiased.
         weights = batch.weights / jnp.asarray(rows.count, batch.weights.dtype)
-        return objective.loss_gradient(params, batch.X, batch.y, weights, loss)
+        return derivatives.loss_and_gradient(params, batch.rows._replace(weights=weights), loss)
 
-    if window:
-        summed = gradient(batches.window(examples, rows.rows, start, start + rows.count, window))
-    else:
-        summed = batches.total(gradient, jax.tree.map(jnp.zeros_like, params), examples, rows, start)
-    return objective.add_ridge(summed, params, l2)
+    def of_batch(params: Params) -> tuple[Array, Params]:
+        if window:
+            return of_window(params, batches.window(examples, rows.rows, start, start + rows.count, window))
+        zero = jnp.zeros((), examples.weights.dtype), jax.tree.map(jnp.zeros_like, params)
+        return batches.total(partial(of_window, params), zero, examples, rows, start)
+
+    return of_batch
 
 
 def _epoch(state: State, knobs: Knobs, examples: Examples, plan: Plan, number: Array, program: Program) -> State:
-    optimizer = optimizers.build(program.optimizer, knobs)
     order = plan.orders[jnp.minimum(number, len(plan.orders) - 1)]
     steps = -(-plan.rows // plan.batch_size)
+    penalty = Penalty(knobs.l1 if program.lasso else None, knobs.l2)
 
-    def step(index: Array, carried: tuple[Params, Any]) -> tuple[Params, Any]:
-        params, memory = carried
+    def step(index: Array, walk: descent.State) -> descent.State:
         start = index * plan.batch_size
         rows = Selection(order, jnp.minimum(plan.batch_size, plan.rows - start), plan.batch_size)
-        gradient = batch_gradient(params, knobs.l2, examples, rows, start, program.loss, program.window)
-        updates, memory = optimizer.update(gradient, memory, params)
-        rate = knobs.learning_rate
+        optimizer = optimizers.build(program.optimizer, knobs)
         if program.schedule:
             factor = optimizers.rate_factor(program.schedule, knobs, plan.first_epoch + number, index, steps)
-            updates, rate = jax.tree.map(lambda update: factor * update, updates), factor * rate
-        params = optax.apply_updates(params, updates)
-        return objective.soft_threshold(params, rate * knobs.l1) if program.lasso else params, memory
+            optimizer = optimizers.scaled(optimizer, factor)
+        return descent.step(walk, optimizer, batch_loss(examples, rows, start, program.loss, program.window), penalty)
 
-    params, memory = jax.lax.fori_loop(np.int32(0), steps, step, (state.params, state.optimizer))
-    return state._replace(params=params, optimizer=memory)
+    return state._replace(walk=jax.lax.fori_loop(np.int32(0), steps, step, state.walk))
 
 
 def _review(state: State, knobs: Knobs, objective: Array, watched: Array) -> State:
@@ -120,12 +111,15 @@ def _review(state: State, knobs: Knobs, objective: Array, watched: Array) -> Sta
     """
     finite = jnp.isfinite(objective)
     keep = state.running & finite & ((knobs.patience == 0) | (watched < state.best_score))
-    now, before = ((state.params, state.epochs_run + 1, watched), (state.kept, state.kept_epoch, state.best_score))
+    now, before = (
+        (descent.answer(state.walk), state.epochs_run + 1, watched),
+        (state.kept, state.kept_epoch, state.best_score),
+    )
     kept, kept_epoch, best_score = jax.tree.map(partial(jnp.where, keep), now, before)
     epochs_run = state.epochs_run + state.running.astype(jnp.int32)
     patient = (knobs.patience == 0) | (epochs_run - kept_epoch < knobs.patience)
     running = state.running & finite & patient & (epochs_run < knobs.epochs)
-    return State(state.params, state.optimizer, kept, kept_epoch, best_score, epochs_run, running)
+    return State(state.walk, kept, kept_epoch, best_score, epochs_run, running)
 
 
 @partial(jax.jit, static_argnames="program")
@@ -133,9 +127,9 @@ def begin(params: Params, knobs: Knobs, program: Program) -> State:
     """The state of each trial before its first step."""
 
     def one(params: Params, knobs: Knobs) -> State:
-        memory = optimizers.build(program.optimizer, knobs).init(params)
+        walk = descent.init(optimizers.build(program.optimizer, knobs), params)
         never = jnp.zeros_like(knobs.epochs)
-        return State(params, memory, params, never, jnp.full_like(knobs.l2, jnp.inf), never, knobs.epochs > 0)
+        return State(walk, params, never, jnp.full_like(knobs.l2, jnp.inf), never, knobs.epochs > 0)
 
     return jax.vmap(one)(params, knobs)
 
@@ -150,14 +144,15 @@ def advance(
         def epoch(number: Array, carried: tuple[State, Any]) -> tuple[State, Any]:
             state, log = carried
             state = _epoch(state, knobs, examples, plan, number, program)
-            scores = jax.lax.map(lambda rows: _score(state.params, knobs, examples, rows, program.loss), plan.scored)
+            params = descent.answer(state.walk)
+            scores = jax.lax.map(lambda rows: _score(params, knobs, examples, rows, program.loss), plan.scored)
             watched = jnp.where(plan.scored.count[1] > 0, scores.log_loss[1], scores.objective[0])
-            entry = scores, state.params if program.keep_trajectory else None
+            entry = scores, params if program.keep_trajectory else None
             log = jax.tree.map(lambda column, value: column.at[number].set(value), log, entry)
             return _review(state, knobs, scores.objective[0], watched), log
 
         pair = jnp.zeros(2, knobs.l2.dtype)
-        entry = Scores(pair, pair, pair), state.params if program.keep_trajectory else None
+        entry = Scores(pair, pair, pair), state.kept if program.keep_trajectory else None
         log = jax.tree.map(lambda value: jnp.zeros((most, *value.shape), value.dtype), entry)
         return jax.lax.fori_loop(jnp.int32(0), plan.epochs, epoch, (state, log))
 
@@ -173,4 +168,7 @@ def assess(params: Params, knobs: Knobs, examples: Examples, rows: Selection, lo
 @partial(jax.jit, static_argnames="loss")
 def slope(params: Params, knobs: Knobs, examples: Examples, rows: Selection, loss: Any) -> Params:
     """The gradient of each trial's smooth objective on the rows."""
-    return jax.vmap(lambda params, l2: batch_gradient(params, l2, examples, rows, 0, loss, None))(params, knobs.l2)
+    of_rows = batch_loss(examples, rows, 0, loss, None)
+    return jax.vmap(lambda params, l2: descent.objective_and_slope(params, of_rows, Penalty(None, l2))[1])(
+        params, knobs.l2
+    )

@@ -1,7 +1,7 @@
 """Optimizers and schedules, built so that every rate and length may be traced."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import optax
@@ -34,6 +34,16 @@ def build(optimizer: str | Callable[..., optax.GradientTransformation], knobs: K
         case str():
             return getattr(optax, optimizer)(rate)
     return optimizer(rate)
+
+
+def scaled(optimizer: optax.GradientTransformation, factor: Array) -> optax.GradientTransformationExtraArgs:
+    """The optimizer with its updates multiplied by `factor`, and its state unchanged."""
+
+    def update(*arguments: Any, **extra: Any) -> tuple[Params, Any]:
+        updates, memory = optax.with_extra_args_support(optimizer).update(*arguments, **extra)
+        return optax.tree.scale(factor, updates), memory
+
+    return optax.GradientTransformationExtraArgs(optimizer.init, update)
 
 
 def rate_factor(schedule: str, knobs: Knobs, epoch: Array, step: Array, steps: Array) -> Array:

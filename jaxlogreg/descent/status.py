@@ -2,35 +2,35 @@
 
 import numpy as np
 
-from jaxlogreg.chunks import Arrays
-from jaxlogreg.descent.engine import Task
-from jaxlogreg.design import with_ones
-from jaxlogreg.trials import Trial
+from jaxlogreg.descent.task import DescentTask, DescentTrials
+from jaxlogreg.plan.scaling import moments
+from jaxlogreg.plan.trials import Trial
+from jaxlogreg.runtime.design import with_ones
 
 CONVERGED, SLOW, UNSTABLE, DIVERGED = "converged", "slow", "unstable", "diverged"
 STATUSES = (CONVERGED, SLOW, UNSTABLE, DIVERGED)
 JOINT_COLUMNS = 1000
 
 
-def label_trials(task: Task, trials: list[Trial], arrays: Arrays) -> list[str]:
-    rows, gains = task.curve_rows, _sure_gains(task, trials, arrays["slope"])
-    totals = {kind: np.bincount(task.y[rows], weights[rows]) for kind, weights in task.weights.items()}
+def label_trials(task: DescentTask, trials: list[Trial], trained: DescentTrials) -> list[str]:
+    rows, gains = task.curve_rows, _sure_gains(task, trials, trained.slope)
+    totals = {kind: np.bincount(task.observed.y[rows], weights[rows]) for kind, weights in task.weights.items()}
     statuses = []
     for number, trial in enumerate(trials):
-        epochs = arrays["epochs_run"][number]
-        curve = np.r_[arrays["start_objective"][number], arrays["objective"][number, :epochs]]
+        epochs = trained.epochs_run[number]
+        curve = np.r_[trained.start_objective[number], trained.objective[number, :epochs]]
         baseline = _intercept_only(totals[trial["class_weight"]], trial["loss"])
         lately = max(1, epochs // (16 if trial["schedule"] == "cosine" else 4))  # cosine settles only at its end
         statuses.append(label(curve, lately, gains[number], baseline, epochs < trial["epochs"]))
     return statuses
 
 
-def _sure_gains(task: Task, trials: list[Trial], slopes: np.ndarray) -> np.ndarray:
+def _sure_gains(task: DescentTask, trials: list[Trial], slopes: np.ndarray) -> np.ndarray:
     """A decrease that one ideal step is sure to bring each trial, as curvature is at most XᵀX/4."""
     sample, weights = task.design.subsample(task.curve_rows), task.scoring_weights[task.curve_rows]
     l1, l2 = (np.array([trial[key] for trial in trials])[:, None, None] for key in ("l1", "l2"))
-    (mean,), (square,) = sample.moments(weights[None])
-    squares = np.r_[1, (square - 2 * mean * task.offset + task.offset**2) / task.unit**2]
+    (mean,), (square,) = moments(sample, weights[None])
+    squares = np.r_[1, (square - 2 * mean * task.scaling.origin + task.scaling.origin**2) / task.scaling.unit**2]
     noise = 1 / sample.rows - 1 / len(task.split.train)  # the slopes are those of a sample
     with np.errstate(all="ignore"):
         free = np.maximum(np.abs(slopes) - l1 * (np.arange(len(squares)) > 0), 0)
@@ -38,7 +38,7 @@ def _sure_gains(task: Task, trials: list[Trial], slopes: np.ndarray) -> np.ndarr
         if sample.is_sparse or sample.width > JOINT_COLUMNS:
             return gains
         # Along correlated columns, a step in all terms at once gains far more than one in any single term.
-        scaled = with_ones((sample.block(slice(0, sample.rows)) - task.offset) / task.unit)
+        scaled = with_ones((sample.block(slice(0, sample.rows)) - task.scaling.origin) / task.scaling.unit)
         spreads, directions = np.linalg.eigh(scaled.T * (weights / weights.sum()) @ scaled)
         joint = np.sum((slopes @ directions) ** 2 / (np.maximum(spreads, 1e-9 * spreads[-1]) / 2 + 2 * l2), 2).max(1)
         return np.maximum(gains, (joint - noise * (len(squares) + 5)) * (l1.ravel() == 0))

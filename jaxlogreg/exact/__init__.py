@@ -1,1 +1,1 @@
-"""Exact fits in float64: one proximal Newton loop, in which all trials share each pass over the data."""
+"""Exact fits in float64. The core's Newton step is driven over many trials, which share each pass over the data."""

@@ -1,35 +1,43 @@
-"""Standard errors of an unpenalised or Firth fit."""
+"""The covariance of an unpenalised or Firth fit."""
+
+from dataclasses import replace
 
 import numpy as np
+from jax import Array
 
-from jaxlogreg.exact import careful, curvature, engine, linear
+from jaxlogreg.core import linear
+from jaxlogreg.exact import whitening
+from jaxlogreg.exact.task import ExactTask
+from jaxlogreg.runtime import slabs
+from jaxlogreg.runtime.design import Theta
+
+WELL_CONDITIONED = 1e-7  # with a smaller eigenvalue, the inverse would lose more digits than a table shows
 
 
-def standard_errors(task: engine.Task, weights: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    """Errors of `terms` (outputs, terms), where each row counts as many observations as its weight.
+def standard_errors(task: ExactTask, weights: np.ndarray, theta: Theta) -> np.ndarray:
+    """Errors of θ without its baseline, where each row counts as many observations as its weight.
 
     They come from the inverse Fisher information. Class weights are no counts, and get a sandwich.
     """
-    likelihood = task.likelihood(weights[None], len(terms))
-    point, only = task.design.from_plain(terms)[None], np.arange(1)
-    (hessian,) = curvature.hessians(likelihood, point, only)
-    if not linear.is_definite(hessian, 1e-7):
-        likelihood = careful.whitened_at(likelihood, point, 0)
+    likelihood, only = task.likelihood(weights[None], penalised=False), np.arange(1)
+    point = task.design.to_points(theta)[None]
+    (inverse,), (is_accurate,) = slabs.map_trials(_invert, only, likelihood.hessians(point, only))
+    if not is_accurate:
+        likelihood = whitening.whitened_at(likelihood, point, only)
         point = likelihood.design.rebased(point, task.design)
-        (hessian,) = curvature.hessians(likelihood, point, only)
-    covariance = linear.invert(hessian) / weights.sum()
+        (inverse,), _ = slabs.map_trials(_invert, only, likelihood.hessians(point, only))
 
-    if task.class_weight != "none":
+    if task.class_weight == "none":
+        covariance = inverse / weights.sum()
+    else:
+        squared_shares = likelihood.weights**2 / np.where(weights > 0, weights, 1)
+        covariance = inverse @ replace(likelihood, weights=squared_shares).gradient_spreads(point, only)[0] @ inverse
 
-        def scores(logits: np.ndarray, span: slice) -> np.ndarray:
-            residual = (curvature.probabilities(logits, task.classes) - np.eye(task.classes)[task.y[span]])[..., 1:]
-            counts = np.where(weights[span] > 0, weights[span], 1)
-            factor = (likelihood.weights[0, span] * weights.sum()) ** 2 / counts
-            return residual[..., None] * residual[..., None, :] * factor[:, None, None]
+    terms = theta.shape[1]
+    to_theta = likelihood.design.to_theta(np.eye(terms))
+    blocks = [covariance[start : start + terms, start : start + terms] for start in range(0, theta.size, terms)]
+    return np.sqrt([np.sum(block @ to_theta * to_theta, 0) for block in blocks])
 
-        covariance = covariance @ curvature.weighted_grams(likelihood, point, scores)[0] @ covariance
 
-    size = terms.shape[1]
-    plain = likelihood.design.to_plain(np.eye(size))
-    blocks = [covariance[start : start + size, start : start + size] for start in range(0, terms.size, size)]
-    return np.sqrt([np.sum(block @ plain * plain, 0) for block in blocks])
+def _invert(hessian: Array) -> tuple[Array, Array]:
+    return linear.factorise(hessian, damped=False).inverse(), linear.is_definite(hessian, WELL_CONDITIONED)

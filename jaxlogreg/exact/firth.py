@@ -1,32 +1,40 @@
-"""Firth's correction: the log of Jeffreys' prior, ½·log det H, which keeps every estimate finite."""
+"""Firth's correction (1993): the log of Jeffreys' prior, ½·log det H, which keeps every estimate finite."""
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from jaxlogreg.design import dense, with_ones
-from jaxlogreg.exact import curvature, linear
-from jaxlogreg.exact.passes import Likelihood
+from jaxlogreg.core import derivatives, linear
+from jaxlogreg.core.rows import Rows
+from jaxlogreg.core.theta import unpack
+from jaxlogreg.exact.device_passes import each_trial
+from jaxlogreg.exact.likelihood import Likelihood
+from jaxlogreg.runtime import slabs
+from jaxlogreg.runtime.design import Points
+
+SINGULAR = 1e-14  # an equilibrated Hessian with a smaller eigenvalue has no determinant worth the name
 
 
-def log_prior(likelihood: Likelihood, points: np.ndarray, weighting: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def log_prior(likelihood: Likelihood, points: Points, weighting: np.ndarray) -> tuple[np.ndarray, Points]:
     """½·log det H and its gradient for each trial. The value is −inf where H is singular."""
-    trials, outputs, terms = points.shape
-    values, inverses = np.full(trials, -np.inf), np.zeros((trials, outputs * terms, outputs * terms))
-    for trial, hessian in enumerate(curvature.hessians(likelihood, points, weighting)):
-        if linear.is_definite(hessian, 1e-14):
-            scaled, factor = linear.equilibrate(hessian)
-            values[trial] = np.linalg.slogdet(scaled)[1] / 2 - np.log(factor).sum()
-            inverses[trial] = linear.invert(hessian)
-    inverses = inverses.reshape(trials, outputs, terms, -1)
+    hessians = likelihood.hessians(points, weighting)
+    values, inverses = slabs.map_trials(_value_and_inverse, np.arange(len(points)), hessians)
+    slopes = likelihood.on_device.second_order_total(_slope, weighting, likelihood.with_baseline(points), inverses)
+    return values, slopes[:, -likelihood.outputs :]
 
-    def visit(span: slice) -> tuple[np.ndarray]:
-        block = dense(likelihood.design.block(span))
-        logits, X = curvature.block_logits(block, points), with_ones(block)
-        h = curvature.probabilities(logits, likelihood.classes)[..., 1:]
-        # V is the variance of a row's logits, W its curvature. ∂ tr(V·W)/∂z = W·(diag V − 2·V·h).
-        V = np.einsum("kanbq,nq->knab", (X @ inverses).reshape(trials, outputs, len(X), outputs, terms), X)
-        pull = np.einsum("knaa->kna", V) - 2 * np.einsum("knab,knb->kna", V, h)
-        rows = np.einsum("knab,knb->kan", curvature.row_curvature(logits, likelihood.classes), pull)
-        return (rows * likelihood.weights[weighting, None, span] @ X / 2,)
 
-    size = max(16, min(4096, 2**21 // (trials * outputs**2 * terms)))
-    return values, likelihood.design.fold(visit, size=size)[0]
+def _value_and_inverse(hessian: Array) -> tuple[Array, Array]:
+    factor, exists = linear.factorise(hessian, damped=False), linear.is_definite(hessian, SINGULAR)
+    return jnp.where(exists, factor.log_determinant() / 2, -jnp.inf), jnp.where(exists, factor.inverse(), 0)
+
+
+@each_trial
+def _slope(rows: Rows, point: Array, inverse: Array) -> Array:
+    """These rows' part of the gradient, since d(log det H) = trace(H⁻¹·dH) and H is a sum over rows."""
+
+    def half_trace(point: Array) -> Array:
+        without_baseline = derivatives.hessian(unpack(point), rows)[-len(inverse) :, -len(inverse) :]
+        return jnp.sum(inverse * without_baseline) / 2
+
+    return jax.grad(half_trace)(point)

@@ -1,38 +1,92 @@
-"""A batch of exact fits as a minimisation problem over flat points (trials, outputs × terms)."""
+"""A batch of exact fits as one minimisation problem."""
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxlogreg.design import Design
-from jaxlogreg.exact import curvature, firth, lasso
-from jaxlogreg.exact.passes import Likelihood
+from jaxlogreg.core.newton import Evaluation, State, Terms
+from jaxlogreg.core.penalties import Penalty
+from jaxlogreg.exact import firth
+from jaxlogreg.exact.likelihood import Likelihood
+from jaxlogreg.plan.scaling import Scaling
+from jaxlogreg.runtime import slabs
+from jaxlogreg.runtime.design import Design, Points
 
 DEFAULT_TOL = 1e-10
+GRADIENT_ROUNDING = 1e-14  # of a column's largest value
+PIN = 0.1  # a ridge on one intercept. Softmax ignores a shift of them all, so this settles it at no cost.
 
 
-class Outcome(IntEnum):
+class FitStatus(IntEnum):
     CONVERGED = 0
     SEPARATED = 1
     UNIDENTIFIED = 2  # some term is constant or collinear over this trial's rows
     UNCONVERGED = 3
 
 
+class Minima(NamedTuple):
+    """Where each trial of a problem stopped."""
+
+    points: Points
+    objective: np.ndarray
+    loss: np.ndarray
+    residual: np.ndarray
+    converged: np.ndarray
+    passes: np.ndarray
+    history: np.ndarray  # the objective after each pass, then NaN
+
+    @classmethod
+    def of(cls, state: State, history: Any) -> "Minima":
+        found: Any = state.theta, state.objective, state.loss, state.residual, state.converged, state.passes, history
+        return cls._make(found)
+
+    def adopt(self, trials: np.ndarray, other: "Minima") -> None:
+        """Take the answers of a further attempt at these trials."""
+        self.points[trials], self.objective[trials], self.loss[trials] = other.points, other.objective, other.loss
+        self.residual[trials], self.converged[trials] = other.residual, other.converged
+        self.passes[trials] += other.passes
+
+
+class Limits(NamedTuple):
+    """What each residual should come under, (trials, 1, terms)."""
+
+    wanted: np.ndarray  # the tolerance, or less for a tiny column
+    possible: np.ndarray  # that, or rounding if it is more
+
+
 @dataclass(frozen=True)
 class Problem:
-    """Each array has a row per trial. Points are in the units of the data, on centred columns.
-
-    A trial's scaling lives in its `offset`, `unit` and per-term penalties, so no trial needs its own matrix.
-    """
+    """Each array has the trials first. A trial's scaling lives in its `terms`, so none needs a matrix of its own."""
 
     likelihood: Likelihood
     weighting: np.ndarray
-    l1: np.ndarray
-    l2: np.ndarray
-    offset: np.ndarray  # (trials, 1, terms), 0 for the intercept
-    unit: np.ndarray  # (trials, 1, terms), 1 for the intercept
-    firth: np.ndarray  # 1 / total weight for a Firth fit, else 0
+    terms: Terms
+    prior_weight: np.ndarray  # of Firth's prior: 1 / the total weight of the rows, or 0 for any other fit
+
+    @classmethod
+    def of(
+        cls,
+        likelihood: Likelihood,
+        weighting: np.ndarray,
+        scaling: Scaling,
+        strengths: Penalty,
+        prior_weight: np.ndarray,
+    ) -> "Problem":
+        """The trials whose `strengths` apply to the columns under their weighting's `scaling`."""
+
+        def by_term(by_column: np.ndarray, of_intercept: float) -> np.ndarray:
+            return np.insert(by_column, 0, of_intercept, 1)[:, None]
+
+        origin, unit = scaling.origin[weighting], scaling.unit[weighting]
+        l1 = by_term(strengths.l1[:, None] * unit, 0) if strengths.l1.any() else None
+        l2 = by_term(strengths.l2[:, None] * unit**2, 0).repeat(likelihood.outputs, 1)
+        if likelihood.outputs == likelihood.classes:
+            l2[:, 0, 0] = PIN
+        reach = np.broadcast_to(likelihood.design.reach, (len(weighting), 1, l2.shape[-1]))
+        terms = Terms(Penalty(l1, l2), reach, by_term(origin, 0), by_term(unit, 1))
+        return cls(likelihood, weighting, terms, prior_weight)
 
     def __len__(self) -> int:
         return len(self.weighting)
@@ -42,41 +96,37 @@ class Problem:
         return self.likelihood.design
 
     @property
-    def reach(self) -> np.ndarray:
-        return np.tile(self.design.reach, self.likelihood.outputs)
+    def penalty(self) -> Penalty:
+        return self.terms.penalty
 
-    def shaped(self, points: np.ndarray) -> np.ndarray:
-        return points.reshape(len(points), self.likelihood.outputs, self.design.width + 1)
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of the points."""
+        return tuple(self.penalty.l2.shape)
+
+    @property
+    def is_firth(self) -> bool:
+        return bool(self.prior_weight.any())
 
     def subset(self, trials: np.ndarray) -> "Problem":
-        arrays = ("weighting", "l1", "l2", "offset", "unit", "firth")
-        return replace(self, **{name: getattr(self, name)[trials] for name in arrays})
+        terms = slabs.take(self.terms, trials)
+        return replace(self, weighting=self.weighting[trials], terms=terms, prior_weight=self.prior_weight[trials])
 
-    def evaluate(self, points: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The objective, and the gradient of its smooth part, at a point of each of these trials."""
-        value, gradient = self.likelihood.evaluate(self.shaped(points), self.weighting[trials])
-        if self.firth.any():
-            prior, slope = firth.log_prior(self.likelihood, self.shaped(points), self.weighting[trials])
-            value, gradient = (value - self.firth[trials] * prior, gradient - self.firth[trials, None, None] * slope)
-        return value + self.penalty(points, trials), gradient.reshape(points.shape) + self.l2[trials] * points
+    def evaluate(self, points: Points, trials: np.ndarray) -> Evaluation:
+        """The loss, less any prior, and its gradient at a point of each of these trials."""
+        loss, gradient = self.likelihood.evaluate(points, self.weighting[trials])
+        if not self.is_firth:
+            return Evaluation(loss, gradient)
+        prior, slope = firth.log_prior(self.likelihood, points, self.weighting[trials])
+        share = self.prior_weight[trials]
+        return Evaluation(loss - share * prior, gradient - share[:, None, None] * slope)
 
-    def penalty(self, points: np.ndarray, trials: np.ndarray) -> np.ndarray:
-        return np.vecdot(self.l1[trials], np.abs(points)) + np.vecdot(self.l2[trials] * points, points) / 2
-
-    def hessians(self, points: np.ndarray, trials: np.ndarray) -> np.ndarray:
+    def hessians(self, points: Points, trials: np.ndarray) -> np.ndarray:
         """The Hessians of the loss, without the ridge."""
-        return curvature.hessians(self.likelihood, self.shaped(points), self.weighting[trials])
+        return self.likelihood.hessians(points, self.weighting[trials])
 
-    def residuals(self, points: np.ndarray, gradient: np.ndarray, trials: np.ndarray) -> np.ndarray:
-        """The size of each component of the least subgradient, on the scaled columns."""
-        gradient = self.shaped(gradient) - self.offset[trials] * self.shaped(gradient)[..., :1]
-        slope = lasso.subgradient(gradient, self.shaped(points), self.shaped(self.l1[trials]))
-        slope /= self.unit[trials]
-        return np.abs(slope, out=slope).reshape(points.shape)
-
-    def limits(self, tol: float | None) -> tuple[np.ndarray, np.ndarray]:
-        """What each residual should come under: `tol`, or less for a tiny column. Then that, or rounding if more."""
-        reach = self.design.reach / self.unit
+    def limits(self, tol: float | None) -> Limits:
+        reach = self.terms.reach / self.terms.unit
         wanted = (tol or DEFAULT_TOL) * np.minimum(reach, 1)
-        possible = np.maximum(wanted, 1e-14 * (reach + np.abs(self.offset) / self.unit))
-        return np.tile(wanted[:, 0], self.likelihood.outputs), np.tile(possible[:, 0], self.likelihood.outputs)
+        rounding = GRADIENT_ROUNDING * (reach + np.abs(self.terms.origin) / self.terms.unit)
+        return Limits(wanted, np.maximum(wanted, rounding))

@@ -1,27 +1,27 @@
-"""Collinear terms, and a well-conditioned basis for terms that are nearly so."""
+"""Which terms are collinear. This needs the rows and no model, and is decided on the host, by QR where it is close."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack
 
-from jaxlogreg.design import Design, Matrix, dense, with_ones
-from jaxlogreg.exact import linear
-from jaxlogreg.trials import random_rows
+from jaxlogreg.runtime.design import Design, Matrix, dense, random_rows, with_ones
 
 COLLINEAR = 1e-7  # a term is dropped if less than this part of it is new
+CLEARLY_INDEPENDENT = 1e-8  # an eigenvalue of the correlations that the rounding of a Gram matrix cannot fake
+NOISE_MARGIN = 100  # nor may the rounding of the values themselves come within this factor of it
 SAMPLE_ROWS = 2000
+MEDIAN_ROWS = 500
+QR_BLOCK_ROWS = 4096
 
 
 def typical_sizes(design: Design, weights: np.ndarray) -> np.ndarray:
     """For each term, a median of its sizes other than zero, which an outlier cannot move."""
-    sample = _sample(design, weights, 500)
-    entries = sparse.csc_array(sample.block(slice(0, sample.rows)))
+    entries = sparse.csc_array(_sample(design, weights, MEDIAN_ROWS))
     columns = np.split(np.abs(entries.data), entries.indptr[1:-1])[: design.width]
-    medians = [np.sort(sizes)[(len(sizes) - 1) // 2] if len(sizes) else 0 for sizes in columns]
-    return np.where(np.r_[1.0, medians] > 0, np.r_[1.0, medians], design.reach)
+    medians = np.array([1.0] + [np.sort(sizes)[(len(sizes) - 1) // 2] if len(sizes) else 0 for sizes in columns])
+    return np.where(medians > 0, medians, design.reach)
 
 
 def unit_rows(block: Matrix, sizes: np.ndarray) -> Matrix:
@@ -34,57 +34,61 @@ def unit_rows(block: Matrix, sizes: np.ndarray) -> Matrix:
 def independent_columns(design: Design, weights: np.ndarray) -> np.ndarray:
     """The columns that are not constant, nor combinations of earlier ones, over the rows that have weight."""
     sizes = typical_sizes(design, weights)
-
     noise = np.r_[0, design.rounding] / sizes
-    margin = max(1e-8, 100 * noise.max() ** 2)
+    margin = max(CLEARLY_INDEPENDENT, NOISE_MARGIN * noise.max() ** 2)
 
     def rows(span: slice) -> Matrix:
         return unit_rows(design.block(span), sizes)[np.flatnonzero(weights[span])]
 
-    sample = _sample(design, weights, SAMPLE_ROWS)
-    few = unit_rows(sample.block(slice(0, sample.rows)), sizes)
     # Each test is dearer than the last, and is needed less often.
-    if linear.is_definite(dense(few.T @ few), margin):
+    if _are_independent(_gram(unit_rows(_sample(design, weights, SAMPLE_ROWS), sizes)), margin):
         return np.arange(design.width)
-    (gram,) = design.fold(lambda span: (dense((block := rows(span)).T @ block),), threads=1)
+    (gram,) = design.fold(lambda span: (_gram(rows(span)),), threads=1)
     present = np.flatnonzero(gram.diagonal())
-    if linear.is_definite(gram[np.ix_(present, present)], margin):
+    if _are_independent(gram[np.ix_(present, present)], margin):
         return present[1:] - 1
-
-    triangle = _triangle(design, rows)
-    kept: list[int] = []
-    basis = np.zeros_like(triangle)
-    for term, column in enumerate(triangle.T):
-        new, known = column, basis[: len(kept)]
-        for _ in range(2):  # Gram-Schmidt is accurate when done twice
-            new = new - known @ new @ known
-        if np.linalg.norm(new) > COLLINEAR * np.linalg.norm(column) + noise[term] * abs(triangle[0, 0]):
-            basis[len(kept)] = new / np.linalg.norm(new)
-            kept.append(term)
-    return np.array(kept[1:], int) - 1
+    return _new_terms(triangle(design, rows), noise)[1:] - 1
 
 
-def whitened(design: Design, weights: Callable[[slice], np.ndarray], ridge: np.ndarray | float) -> Design:
-    """The design in a basis that is orthonormal under these row weights, by QR, which squares no error."""
-    triangle = _triangle(design, lambda span: with_ones(dense(design.block(span))) * np.sqrt(weights(span))[:, None])
-    triangle = _stacked(triangle, np.sqrt(ridge) * np.eye(len(triangle)))
-    centre = design.centre + triangle[0, 1:] / triangle[0, 0]
-    spread = triangle[1:, 1:] / abs(triangle[0, 0])
-    flat = np.flatnonzero(spread.diagonal() == 0)
-    spread[flat, flat] = 1
-    return replace(design, centre=centre, basis=solve_triangular(spread, np.eye(design.width)))
+def triangle(design: Design, rows: Callable[[slice], Matrix]) -> np.ndarray:
+    """R of a QR factorisation of all the rows, a block at a time."""
+    nothing = np.zeros((design.width + 1,) * 2)
+
+    def visit(span: slice) -> tuple[np.ndarray]:
+        return (joint_triangle(dense(rows(span)), nothing),)
+
+    return design.fold(visit, joint_triangle, size=QR_BLOCK_ROWS, threads=1)[0]
 
 
-def _sample(design: Design, weights: np.ndarray, size: int) -> Design:
-    return design.subsample(random_rows(np.flatnonzero(weights), size))
-
-
-def _stacked(*parts: np.ndarray) -> np.ndarray:
+def joint_triangle(*parts: np.ndarray) -> np.ndarray:
+    """R of the parts, one above another."""
     return np.asarray(np.linalg.qr(np.concatenate(parts), mode="r"))
 
 
-def _triangle(design: Design, rows: Callable[[slice], Matrix]) -> np.ndarray:
-    """R of a QR factorisation of all the rows, a block at a time."""
+def _new_terms(factor: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The terms that add more to the earlier ones than their own rounding could."""
+    kept: list[int] = []
+    basis = np.zeros_like(factor)
+    for term, column in enumerate(factor.T):
+        new, known = column, basis[: len(kept)]
+        for _ in range(2):  # Gram-Schmidt is accurate when done twice
+            new = new - known @ new @ known
+        if np.linalg.norm(new) > COLLINEAR * np.linalg.norm(column) + noise[term] * abs(factor[0, 0]):
+            basis[len(kept)] = new / np.linalg.norm(new)
+            kept.append(term)
+    return np.array(kept, int)
 
-    nothing = np.zeros((design.width + 1,) * 2)
-    return design.fold(lambda span: (_stacked(dense(rows(span)), nothing),), _stacked, size=4096, threads=1)[0]
+
+def _gram(rows: Matrix) -> np.ndarray:
+    return dense(rows.T @ rows)
+
+
+def _are_independent(gram: np.ndarray, margin: float) -> bool:
+    """Whether every eigenvalue exceeds `margin`, once the columns have equal lengths."""
+    _, failed = lapack.dpotrf(gram - margin * np.diag(gram.diagonal()))
+    return not failed and bool(np.isfinite(gram).all())
+
+
+def _sample(design: Design, weights: np.ndarray, size: int) -> Matrix:
+    sample = design.subsample(random_rows(np.flatnonzero(weights), size))
+    return sample.block(slice(0, sample.rows))

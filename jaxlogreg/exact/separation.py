@@ -3,12 +3,18 @@
 import numpy as np
 from scipy import sparse
 
-from jaxlogreg.errors import ConvergenceError
 from jaxlogreg.exact import rank
-from jaxlogreg.exact.passes import Likelihood
+from jaxlogreg.exact.likelihood import Likelihood
 
 OVERLAP = 1e-9  # a row further than this on the wrong side rules a direction out
-MARGIN = 1e-7
+MARGIN = 1e-7  # and a direction counts only if it puts some row further than this on the right side
+FEASIBILITY = 1e-10  # the program's own tolerance, which must be under OVERLAP
+LEAST_NEW_ROWS = 200
+NEW_ROWS_A_TERM = 4
+
+
+class ProgramError(Exception):
+    """The linear program could not be solved, so separation is undecided."""
 
 
 def separating_terms(likelihood: Likelihood, weighting: int) -> np.ndarray | None:
@@ -18,7 +24,7 @@ def separating_terms(likelihood: Likelihood, weighting: int) -> np.ndarray | Non
     """
     from scipy.optimize import linprog  # slow to import, and seldom needed
 
-    design, y, classes = likelihood.design, likelihood.y, likelihood.classes
+    design, y, classes = likelihood.design, likelihood.observed.y, likelihood.classes
     weights = likelihood.weights[weighting]
     sizes = rank.typical_sizes(design, weights)
 
@@ -44,15 +50,15 @@ def separating_terms(likelihood: Likelihood, weighting: int) -> np.ndarray | Non
         least[seen] = 0
         if least.min() >= -OVERLAP:
             return np.abs(direction).max(0) if greatest.max() > MARGIN else None
-        worst = np.argsort(least, kind="stable")[: max(200, 4 * totals.size)]
+        worst = np.argsort(least, kind="stable")[: max(LEAST_NEW_ROWS, NEW_ROWS_A_TERM * totals.size)]
         seen = np.union1d(seen, worst[least[worst] < -OVERLAP])
         rows = sparse.csr_array(rank.unit_rows(design.subsample(seen).block(slice(0, len(seen))), sizes))
         leads = _leads(rows, y[seen], classes)
         costs = -totals.ravel() / np.abs(totals).max()
-        options = {"primal_feasibility_tolerance": 1e-10}
+        options = {"primal_feasibility_tolerance": FEASIBILITY}
         answer = linprog(costs, -leads, np.zeros(leads.shape[0]), bounds=(-1, 1), options=options)
         if not answer.success:
-            raise ConvergenceError(f"The test for separation failed ({answer.message}). Use --l2 or --firth.")
+            raise ProgramError(answer.message)
         direction = answer.x.reshape(totals.shape)
 
 

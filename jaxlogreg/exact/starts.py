@@ -1,69 +1,90 @@
 """Starting points and Hessians, from smaller problems that resemble the real one."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxlogreg.exact.newton import Stop, minimise
+from jaxlogreg.core.newton import Stop
+from jaxlogreg.exact import streamed
+from jaxlogreg.exact.matrix_steps import MatrixSteps
 from jaxlogreg.exact.problem import Problem
-from jaxlogreg.exact.steps import MatrixSteps
-from jaxlogreg.exact.wide import WideSteps
-from jaxlogreg.trials import random_rows
+from jaxlogreg.exact.wide_steps import WideSteps
+from jaxlogreg.plan.weights import class_totals
+from jaxlogreg.runtime.design import Points, random_rows
 
 ANCHORS = 8
+SAMPLE_LEAST_ROWS = 2000
 SAMPLE_ROWS_PER_TERM = 100
+SAMPLE_WORTHWHILE = 4  # the table must have this many times the rows of the smallest sample
+SAMPLE_SHARE = 16  # a larger sample gives a better Hessian, which is worth up to one row in this many
 SAMPLE_VALUES = 2**23
 PILOT_ROUNDS = 25
+PILOT_TOL = 1e-4  # of a column's largest value
+PILOT_STEP = 1e-9
+PILOT_RIDGE = 1 / 20  # of the curvature that one extreme row could give
+ABSENT_CLASS = 1e-3  # the part of a row that a class with none is credited with
 
 
-def warm_start(problem: Problem, rank: np.ndarray, explicit: bool) -> tuple[np.ndarray, np.ndarray | None]:
-    """A start for each trial and, if steps are `explicit`, perhaps a Hessian. `rank` orders the penalties.
+class Start(NamedTuple):
+    points: Points
+    hessians: np.ndarray | None  # of the loss, if steps are to use matrices and any are known
+
+
+def warm_start(problem: Problem, order: np.ndarray, explicit: bool) -> Start:
+    """A start for each trial. `order` ranks their penalties, and `explicit` says whether steps will use matrices.
 
     Many trials start from a few anchors, solved on their pooled weights. Those start from a subsample.
     """
-    likelihood = problem.likelihood
-    if len(problem) > ANCHORS or len(likelihood.weights) > 1:
-        ranks, examples = np.unique(rank, return_index=True)
-        chosen = np.unique(np.linspace(0, len(ranks) - 1, ANCHORS).round().astype(int))
-        pooled = replace(likelihood, weights=likelihood.weights.mean(0, keepdims=True))
-        pilot = replace(problem.subset(examples[chosen]), likelihood=pooled, weighting=np.zeros(len(chosen), int))
-        points, hessians = _solve_roughly(pilot, problem.reach, problem.design.rows, explicit)
-        position = np.interp(rank, ranks[chosen], np.arange(len(chosen)))
-        return _between(points, position), None if hessians is None else _between(hessians, position)
-
-    rows = np.flatnonzero(likelihood.weights[0])
-    size = max(2000, SAMPLE_ROWS_PER_TERM * (problem.design.width + 1))
-    if not explicit or len(rows) < 4 * size:
-        return null_points(problem), None
-    # A larger sample gives a better Hessian, which is worth its cost up to a fraction of one pass.
-    rows = random_rows(rows, max(size, min(len(rows) // 16, SAMPLE_VALUES // (problem.design.width + 1))))
+    if len(problem) > ANCHORS or len(problem.likelihood.weights) > 1:
+        return _from_anchors(problem, order, explicit)
+    likelihood, terms = problem.likelihood, problem.design.width + 1
+    rows, size = np.flatnonzero(likelihood.weights[0]), max(SAMPLE_LEAST_ROWS, SAMPLE_ROWS_PER_TERM * terms)
+    if not explicit or len(rows) < SAMPLE_WORTHWHILE * size:
+        return Start(intercepts_only(problem), None)
+    rows = random_rows(rows, max(size, min(len(rows) // SAMPLE_SHARE, SAMPLE_VALUES // terms)))
     weights = likelihood.weights[:, rows] / likelihood.weights[:, rows].sum()
-    sample = replace(likelihood, design=problem.design.subsample(rows), y=likelihood.y[rows], weights=weights)
-    return _solve_roughly(replace(problem, likelihood=sample), problem.reach, problem.design.rows, explicit)
+    design, observed = problem.design.subsample(rows), likelihood.observed.take(rows)
+    sample = replace(likelihood, design=design, observed=observed, weights=weights)
+    return _solve_roughly(replace(problem, likelihood=sample), problem.design.rows, explicit)
 
 
-def null_points(problem: Problem) -> np.ndarray:
-    """For each trial, the best model that has only intercepts."""
+def intercepts_only(problem: Problem) -> Points:
+    """For each trial, the point that predicts each class's share of its rows."""
     likelihood = problem.likelihood
-    shares = np.array([np.bincount(likelihood.y, each, likelihood.classes) for each in likelihood.weights])
-    log_shares = np.log(np.maximum(shares, 1e-3 / likelihood.design.rows))[problem.weighting]
-    points = np.zeros_like(problem.l2)
-    problem.shaped(points)[..., 0] = (log_shares - log_shares[:, :1])[:, -likelihood.outputs :]
+    shares = class_totals(likelihood.weights, likelihood.observed.y, likelihood.classes)
+    log_shares = np.log(np.maximum(shares, ABSENT_CLASS / likelihood.design.rows))[problem.weighting]
+    points = np.zeros(problem.shape)
+    points[..., 0] = (log_shares - log_shares[:, :1])[:, -likelihood.outputs :]
     return points
 
 
-def _solve_roughly(
-    pilot: Problem, reach: np.ndarray, rows: int, explicit: bool
-) -> tuple[np.ndarray, np.ndarray | None]:
-    # A ridge worth a fraction of one extreme row keeps a pilot finite where its rows are separated,
-    # and stands in for a rare level or an outlier that a subsample has missed.
-    ridge = reach**2 / (20 * rows) * explicit
-    pilot = replace(pilot, l2=pilot.l2 + ridge, offset=0 * pilot.offset, firth=0 * pilot.firth)
-    start, hessians = warm_start(pilot, np.arange(len(pilot)), explicit)
-    steps = MatrixSteps(pilot, hessians, prove=False) if explicit else WideSteps(pilot)
-    limits = 1e-4 * reach / np.tile(pilot.unit[:, 0], pilot.likelihood.outputs)
-    points = minimise(pilot, start, steps, Stop(PILOT_ROUNDS, limits)).points
-    return points, pilot.hessians(points, np.arange(len(pilot))) + np.diag(ridge) if explicit else None
+def _from_anchors(problem: Problem, order: np.ndarray, explicit: bool) -> Start:
+    places, examples = np.unique(order, return_index=True)
+    chosen = np.unique(np.linspace(0, len(places) - 1, ANCHORS).round().astype(int))
+    pooled = replace(problem.likelihood, weights=problem.likelihood.weights.mean(0, keepdims=True))
+    pilot = replace(problem.subset(examples[chosen]), likelihood=pooled, weighting=np.zeros(len(chosen), int))
+    points, hessians = _solve_roughly(pilot, problem.design.rows, explicit)
+    position = np.interp(order, places[chosen], np.arange(len(chosen)))
+    return Start(_between(points, position), None if hessians is None else _between(hessians, position))
+
+
+def _solve_roughly(pilot: Problem, rows: int, explicit: bool) -> Start:
+    # A slight ridge keeps a pilot finite where its rows are separated, and stands in for a rare level or an
+    # outlier that a subsample has missed.
+    reach, everyone = pilot.terms.reach, np.arange(len(pilot))
+    ridge = PILOT_RIDGE * reach[0] ** 2 / rows * explicit
+    penalty = pilot.penalty._replace(l2=pilot.penalty.l2 + ridge)
+    terms = pilot.terms._replace(penalty=penalty, origin=np.zeros_like(reach))
+    pilot = replace(pilot, terms=terms, prior_weight=np.zeros(len(pilot)))
+
+    start, hessians = warm_start(pilot, everyone, explicit)
+    steps = MatrixSteps(pilot, hessians, must_prove=False) if explicit else WideSteps(pilot)
+    stop = Stop(enough=PILOT_TOL * reach / terms.unit, needed=np.inf, small_step=PILOT_STEP, noisy_step=0.0)
+    points = streamed.minimise(pilot, start, steps, stop, PILOT_ROUNDS).points
+    if not explicit:
+        return Start(points, None)
+    return Start(points, pilot.hessians(points, everyone) + np.diag(np.tile(ridge[0], pilot.likelihood.outputs)))
 
 
 def _between(anchors: np.ndarray, position: np.ndarray) -> np.ndarray:

@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field
 
-from jaxlogreg.data import builtin, delimited, learning
+from jaxlogreg.data import builtin, infer_schema
 from jaxlogreg.data.cells import Cells
+from jaxlogreg.data.readers import delimited
 from jaxlogreg.data.table import Table, explained
-from jaxlogreg.display import csv_bytes
 from jaxlogreg.errors import InputError
-from jaxlogreg.experiment import config
-from jaxlogreg.settings import Data, Optimizer, Settings
+from jaxlogreg.plan.settings import Data, Optimizer, Settings
+from jaxlogreg.results.display import csv_bytes
+from jaxlogreg.runs import config
 from jaxlogreg.studies.sweep import sweep
 
 MAX_POINTS = 5000
@@ -63,7 +64,7 @@ def train(request: Training) -> dict[str, Any]:
     result = sweep(points[:, :2], points[:, 2].astype(int), keep_trajectory=True, **request.keys())
     runs = []
     for trial, (coef, intercept) in enumerate(zip(*result.trajectory, strict=True)):
-        curves = result.arrays["objective"][trial], result.arrays["train_accuracy"][trial]
+        curves = result.trained.objective[trial], result.trained.train_accuracy[trial]
         epochs = np.column_stack([intercept, coef, *curves])
         finite = epochs[np.isfinite(epochs).all(1)]
         runs.append({"rate": request.learning_rate[trial], "status": result.statuses[trial], "epochs": finite.tolist()})
@@ -94,7 +95,7 @@ def read_table(content: bytes) -> dict[str, Any]:
         if len(levels) == 2:
             targets.append({"name": column.name, "classes": levels, "values": _with_nulls(codes, column)})
         try:
-            if learning.kind_of(column) == ("number", None):
+            if infer_schema.kind_of(column) == ("number", None):
                 features.append({"name": column.name, "values": _with_nulls(column.numbers(), column)})
         except InputError as error:
             notes.append(str(error))

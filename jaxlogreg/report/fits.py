@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from jaxlogreg.classifier import Classifier
-from jaxlogreg.display import show
 from jaxlogreg.report import style
 from jaxlogreg.report.style import Picture
+from jaxlogreg.results.classifier import Classifier
+from jaxlogreg.results.display import show
 from jaxlogreg.studies.paths import CrossValidation
 from jaxlogreg.studies.study import Study
 
@@ -25,7 +25,7 @@ def pictures(study: Study, model: Classifier) -> Iterator[Picture]:
 
 def _intervals(study: Study, model: Classifier) -> Picture:
     table = (study.bootstrap or model).summary()
-    spreads = np.asarray(model.table(spread=np.broadcast_to(np.r_[0, study.spreads], model.values.shape))["spread"])
+    spreads = np.asarray(model.table(spread=np.broadcast_to(np.r_[0, study.spreads], model.theta.shape))["spread"])
     has_bounds = "lower" in table.column_names
     value, lower, upper = (
         np.asarray(table[name if has_bounds else "coefficient"]) * spreads for name in ("coefficient", "lower", "upper")

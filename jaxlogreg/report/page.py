@@ -10,8 +10,8 @@ import jinja2
 import matplotlib
 
 from jaxlogreg.data import account
-from jaxlogreg.display import html_table
 from jaxlogreg.report import fits, predictions, style, sweeps
+from jaxlogreg.results.display import html_table
 from jaxlogreg.studies.study import Study
 
 

@@ -7,10 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
-from jaxlogreg import metrics
-from jaxlogreg.classifier import Classifier
 from jaxlogreg.report import style
 from jaxlogreg.report.style import Picture
+from jaxlogreg.results import metrics, prediction
+from jaxlogreg.results.classifier import Classifier
+from jaxlogreg.runtime.design import Design
 from jaxlogreg.studies.study import Scored
 
 MOST_CLASSES = 7
@@ -18,7 +19,7 @@ CONFUSION_CLASSES = 12
 
 
 def pictures(model: Classifier, scored: Scored) -> Iterator[Picture]:
-    probabilities = np.exp(metrics.log_probabilities(scored.logits))
+    probabilities = prediction.probabilities(scored.logits)
     if scored.columns is not None:
         yield _boundary(model, scored, scored.columns)
     yield _roc(model, scored)
@@ -86,9 +87,10 @@ def _boundary(model: Classifier, scored: Scored, columns: np.ndarray) -> Picture
     margin = 0.05 * np.where(np.ptp(columns, 0) > 0, np.ptp(columns, 0), 1)
     sides = np.linspace(columns.min(0) - margin, columns.max(0) + margin, 400 if len(names) == 1 else 150).T
     grid = np.meshgrid(*sides)
-    logits = np.stack(grid, -1) @ model.values[:, 1:].T + model.values[:, 0]
-    h = np.exp(metrics.log_probabilities(logits))
-    decided = metrics.decide(h.reshape(-1, h.shape[-1]), model.threshold).reshape(h.shape[:-1])
+    places = np.stack(grid, -1).reshape(-1, len(names))
+    flat = prediction.logits(Design.of(places), model.theta, np.arange(len(places)))
+    logits, h = (values.reshape(*grid[0].shape, -1) for values in (flat, prediction.probabilities(flat)))
+    decided = prediction.decide(flat, model.threshold).reshape(grid[0].shape)
     axes = style.new_axes(names[0], names[1] if len(names) == 2 else "probability")
     shown = range(min(h.shape[-1], MOST_CLASSES))
 

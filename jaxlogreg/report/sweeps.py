@@ -9,10 +9,10 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from jaxlogreg.display import show
 from jaxlogreg.report import style
 from jaxlogreg.report.style import Picture
-from jaxlogreg.studies.ranking import Setting
+from jaxlogreg.results.display import show
+from jaxlogreg.studies.ranking import Candidate
 from jaxlogreg.studies.sweep import Sweep
 
 BACKGROUND_CURVES = 60
@@ -38,9 +38,9 @@ def _useful_range(sweep: Sweep) -> tuple[float, float]:
     return low - 0.07 * (high - low), high + 0.07 * (high - low)
 
 
-def _best_by(sweep: Sweep, *keys: str) -> dict[tuple[Any, ...], Setting]:
+def _best_by(sweep: Sweep, *keys: str) -> dict[tuple[Any, ...], Candidate]:
     """The best setting for each combination of these keys, the best combination first."""
-    best: dict[tuple[Any, ...], Setting] = {}
+    best: dict[tuple[Any, ...], Candidate] = {}
     for setting in sweep.ranked:
         best.setdefault(tuple(setting.values[key] for key in keys), setting)
     return best
@@ -148,8 +148,8 @@ def _draw_curves(axes: Axes, sweep: Sweep, curves: np.ndarray) -> list[tuple[Any
 def _learning_curves(sweep: Sweep) -> Picture:
     name = "validation_loss" if sweep.criterion == "validation" else "train_loss"
     axes = style.new_axes("epoch", f"{sweep.criterion} log-loss")
-    style.legend(axes, _draw_curves(axes, sweep, sweep.arrays[name]))
-    (low, high), curve = _useful_range(sweep), sweep.arrays[name][sweep.best_trial]
+    style.legend(axes, _draw_curves(axes, sweep, getattr(sweep.trained, name)))
+    (low, high), curve = _useful_range(sweep), getattr(sweep.trained, name)[sweep.best_trial]
     axes.set_ylim(min(low, np.nanmin(curve) - 0.03 * (high - low)), max(high, np.nanquantile(curve, 0.97)))
     caption = "The best rate of each optimizer, over other settings in grey."
     return Picture("learning_curves", "Learning curves", caption, axes.figure)

@@ -7,20 +7,25 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from jaxlogreg import chunks
-from jaxlogreg.chunks import SILENT, Arrays, Chunk, Monitor, Tick
-from jaxlogreg.classifier import Classifier, split_terms
+from jaxlogreg.core.penalties import Penalty
+from jaxlogreg.core.theta import unpack
 from jaxlogreg.data.dataset import Dataset
-from jaxlogreg.display import Displayed
 from jaxlogreg.errors import InputError
 from jaxlogreg.exact import engine
-from jaxlogreg.exact.problem import Outcome
-from jaxlogreg.settings import Settings
+from jaxlogreg.exact.problem import FitStatus
+from jaxlogreg.exact.task import ExactTrials
+from jaxlogreg.plan.settings import Settings
+from jaxlogreg.plan.trials import refuse_large_result
+from jaxlogreg.plan.weights import are_counts, class_totals, resample
+from jaxlogreg.results.classifier import Classifier
+from jaxlogreg.results.display import Displayed
+from jaxlogreg.runtime import chunks
+from jaxlogreg.runtime.chunks import SILENT, Chunk, Monitor, Tick
 from jaxlogreg.studies import inputs
 from jaxlogreg.studies.fit import Fits, fit_dataset, task_of
-from jaxlogreg.trials import are_counts, class_totals, refuse_large_result, resample
 
 COUNTS_AT_ONCE = 2**24
+REPLICATES_AT_ONCE = 2048
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,15 +38,15 @@ class Bootstrap(Displayed):
 
     @property
     def failed(self) -> np.ndarray:
-        return np.asarray(self.fits.arrays["outcome"] != Outcome.CONVERGED)
+        return np.asarray(self.fits.found.status != FitStatus.CONVERGED)
 
     @property
     def coef(self) -> np.ndarray:
-        return split_terms(self.fits.arrays["terms"])[0]
+        return unpack(self.fits.found.theta).coef
 
     @property
     def intercept(self) -> np.ndarray:
-        return np.asarray(split_terms(self.fits.arrays["terms"])[1])
+        return np.asarray(unpack(self.fits.found.theta).intercept)
 
     @property
     def trials(self) -> pa.Table:
@@ -50,12 +55,12 @@ class Bootstrap(Displayed):
     def intervals(self, level: float = 0.95) -> np.ndarray:
         """Percentile bounds (2, outputs, terms), over the replicates that have an estimate."""
         if self.failed.all():
-            return np.full((2, *self.model.values.shape), np.nan)
-        return np.quantile(self.fits.arrays["terms"][~self.failed], [(1 - level) / 2, (1 + level) / 2], axis=0)
+            return np.full((2, *self.model.theta.shape), np.nan)
+        return np.quantile(self.fits.found.theta[~self.failed], [(1 - level) / 2, (1 + level) / 2], axis=0)
 
     def summary(self) -> pa.Table:
         lower, upper = self.intervals()
-        return self.model.table(coefficient=self.model.values, lower=lower, upper=upper)
+        return self.model.table(coefficient=self.model.theta, lower=lower, upper=upper)
 
     @property
     def answer(self) -> str:
@@ -91,20 +96,20 @@ def bootstrap_dataset(data: Dataset, settings: Settings, model: Classifier, moni
     """Replicates of `model`, at its own strengths."""
     task, count = task_of(data, settings), settings.model.bootstrap
     l1, l2 = (model.details["settings"][name] for name in ("l1", "l2"))
-    refuse_large_result(count * model.values.size, "coefficients")
+    refuse_large_result(count * model.theta.size, "coefficients")
 
-    def run(replicates: range, tick: Tick) -> Arrays:
+    def run(replicates: range, tick: Tick) -> ExactTrials:
         weights = resample(data.training_weights, settings.top.seed, replicates)
-        ones = np.ones(len(weights))
-        arrays = engine.solve(task, weights, np.arange(len(weights)), l1 * ones, l2 * ones, SILENT)
-        arrays["outcome"][arrays["dropped"].sum(1) > len(model.dropped_terms)] = Outcome.UNIDENTIFIED
+        strengths = Penalty(np.full(len(weights), l1), np.full(len(weights), l2))
+        found = engine.solve(task, weights, np.arange(len(weights)), strengths, SILENT)
+        found.status[found.dropped.sum(1) > len(model.dropped_terms)] = FitStatus.UNIDENTIFIED
         if l1 or l2:  # no penalty holds the intercept of a class that was not drawn
-            arrays["outcome"][~class_totals(weights, data.y, data.classes).all(1)] = Outcome.SEPARATED
-        arrays["terms"][arrays["outcome"] != Outcome.CONVERGED] = np.nan
-        return arrays
+            found.status[~class_totals(weights, data.y, data.classes).all(1)] = FitStatus.SEPARATED
+        found.theta[found.status != FitStatus.CONVERGED] = np.nan
+        return found
 
-    size = max(1, min(COUNTS_AT_ONCE // len(data.y), engine.chunk_size(task, bool(l1 or l2)), 2048))
+    size = max(1, min(COUNTS_AT_ONCE // len(data.y), engine.chunk_size(task, bool(l1 or l2)), REPLICATES_AT_ONCE))
     parts = [range(start, min(start + size, count)) for start in range(0, count, size)]
     work = [Chunk(f"bootstrap-{part.start}", len(part) / count, partial(run, part)) for part in parts]
-    arrays = chunks.join(chunks.run_chunks(work, monitor, collective=True))
-    return Bootstrap(model, Fits({"replicate": np.arange(count)}, arrays), data.weights[data.split.train])
+    found = chunks.run_chunks(work, ExactTrials, monitor, collective=True)
+    return Bootstrap(model, Fits({"replicate": np.arange(count)}, found), data.weights[data.split.train])

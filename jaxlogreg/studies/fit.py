@@ -6,15 +6,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from jaxlogreg.chunks import SILENT, Arrays, Monitor
-from jaxlogreg.classifier import Classifier
+from jaxlogreg.core.penalties import Penalty
 from jaxlogreg.data.dataset import Dataset
-from jaxlogreg.display import show_settings
 from jaxlogreg.errors import ConvergenceError, InputError, SeparationError, listing
 from jaxlogreg.exact import engine
-from jaxlogreg.exact.problem import Outcome
-from jaxlogreg.settings import Settings
+from jaxlogreg.exact.problem import FitStatus
+from jaxlogreg.exact.task import ExactTask, ExactTrials
+from jaxlogreg.plan.settings import Settings
+from jaxlogreg.plan.trials import refuse_large_result
+from jaxlogreg.results.classifier import Classifier
+from jaxlogreg.results.display import show_settings
+from jaxlogreg.runtime import slabs
+from jaxlogreg.runtime.chunks import SILENT, Monitor
 from jaxlogreg.studies import inference, inputs, scoring
+
+MAX_UNPENALISED_COEFFICIENTS = 5000  # standard errors need the whole Hessian
+BLAMED = 1e-6  # of the largest part in a separation: a smaller one is the linear program's rounding
 
 
 def fit(X: Any, y: Any = None, **settings: Any) -> Classifier:
@@ -36,33 +43,45 @@ class Fits:
     """Exact trials: what tells them apart, and what the engine returned."""
 
     columns: dict[str, Any]
-    arrays: Arrays
+    found: ExactTrials
 
     @property
     def trials(self) -> pa.Table:
-        status = np.array([outcome.name.lower() for outcome in Outcome])[self.arrays["outcome"]]
-        figures = {name: self.arrays[name] for name in ("objective", "residual", "passes")}
+        status = np.array([status.name.lower() for status in FitStatus])[self.found.status]
+        figures = {name: getattr(self.found, name) for name in ("objective", "residual", "passes")}
         return pa.table({"trial": np.arange(len(status)), **self.columns, "status": status, **figures})
 
     @property
     def history(self) -> pa.Table:
-        trial, step = np.nonzero(np.isfinite(self.arrays["history"]))
-        return pa.table({"trial": trial, "pass": step + 1, "objective": self.arrays["history"][trial, step]})
+        trial, step = np.nonzero(np.isfinite(self.found.history))
+        return pa.table({"trial": trial, "pass": step + 1, "objective": self.found.history[trial, step]})
 
 
-def task_of(data: Dataset, settings: Settings) -> engine.Task:
+def task_of(data: Dataset, settings: Settings) -> ExactTask:
     model = settings.model
-    return engine.Task(
-        data.design, data.y, data.classes, settings.data.scale, model.class_weight, model.firth, model.tol
+    return ExactTask(
+        data.design, data.observed, data.classes, settings.data.scale, model.class_weight, model.firth, model.tol
     )
 
 
-def solve_strengths(
-    data: Dataset, task: engine.Task, l1: np.ndarray, l2: np.ndarray, monitor: Monitor = SILENT
-) -> Fits:
+def solve_trials(
+    task: ExactTask, weights: np.ndarray, weighting: np.ndarray, strengths: Penalty, monitor: Monitor
+) -> ExactTrials:
+    """The engine's answer, if the trials are within the limits."""
+    refuse_large_result(len(weighting) * task.coefficients(penalised=True), "coefficients")
+    size = task.coefficients(penalised=False)
+    if size > MAX_UNPENALISED_COEFFICIENTS and not np.all(strengths.l1 + strengths.l2):
+        raise InputError(
+            f"A fit with no l1 or l2 is limited to {MAX_UNPENALISED_COEFFICIENTS:,} coefficients, and this one "
+            f"has {size:,}. Add a penalty (--l2 1e-4), or use fewer columns."
+        )
+    return engine.solve(task, weights, weighting, strengths, monitor)
+
+
+def solve_strengths(data: Dataset, task: ExactTask, l1: np.ndarray, l2: np.ndarray, monitor: Monitor = SILENT) -> Fits:
     """A trial on all training rows for each pair of strengths."""
-    arrays = engine.solve(task, data.training_weights[None], np.zeros(len(l1), int), l1, l2, monitor)
-    return Fits({"l1": l1, "l2": l2}, arrays)
+    found = solve_trials(task, data.training_weights[None], np.zeros(len(l1), int), Penalty(l1, l2), monitor)
+    return Fits({"l1": l1, "l2": l2}, found)
 
 
 def fit_dataset(data: Dataset, settings: Settings) -> tuple[Classifier, Fits]:
@@ -73,33 +92,33 @@ def fit_dataset(data: Dataset, settings: Settings) -> tuple[Classifier, Fits]:
 
 def require_answers(data: Dataset, fits: Fits) -> None:
     """Raise unless every trial has converged."""
-    for trial in np.flatnonzero(fits.arrays["outcome"] != Outcome.CONVERGED):
+    for trial in np.flatnonzero(fits.found.status != FitStatus.CONVERGED):
         rows = "" if "fold" not in fits.columns else f" when fold {fits.columns['fold'][trial]} is held out"
-        match fits.arrays["outcome"][trial]:
-            case Outcome.SEPARATED:
-                blame = fits.arrays["blame"][trial, 1:]
-                terms = [data.schema.terms[1 + at] for at in np.argsort(-blame) if blame[at] > 1e-6 * blame.max()]
+        match fits.found.status[trial]:
+            case FitStatus.SEPARATED:
+                blame = fits.found.blame[trial, 1:]
+                terms = [data.schema.terms[1 + at] for at in np.argsort(-blame) if blame[at] > BLAMED * blame.max()]
                 raise SeparationError(
                     f"No finite estimate exists{rows}: there is complete or quasi-complete separation of the classes "
                     f"by {listing(terms)}. Use --firth (firth=True) for a finite estimate with standard errors, "
                     "or a penalty such as --l2 1e-3 (l2=1e-3)."
                 )
-            case Outcome.UNIDENTIFIED:
+            case FitStatus.UNIDENTIFIED:
                 raise InputError(
                     f"A term is constant or collinear{rows}, so it has no estimate. Use strengths above 0."
                 )
         raise ConvergenceError(
-            f"The fit did not converge{rows}: its residual is {fits.arrays['residual'][trial]:.2g}. "
+            f"The fit did not converge{rows}: its residual is {fits.found.residual[trial]:.2g}. "
             "The problem is too ill-conditioned for float64; a larger --l2 will cure that."
         )
 
 
 def classifier_of(data: Dataset, settings: Settings, fits: Fits, trial: int, tested: bool = True) -> Classifier:
-    found = {name: values[trial] for name, values in fits.arrays.items()}
+    found = slabs.take(fits.found, trial)
     strengths = {name: float(fits.columns[name][trial]) for name in ("l1", "l2")}
     penalties = {name: strength for name, strength in strengths.items() if strength}
-    dropped = [data.schema.terms[at] for at in np.flatnonzero(found["dropped"])]
-    test = scoring.test_scores(data, found["terms"], settings.model.threshold) if tested else None
+    dropped = [data.schema.terms[at] for at in np.flatnonzero(found.dropped)]
+    test = scoring.test_scores(data, found.theta, settings.model.threshold) if tested else None
     kind = (
         f"Penalised fit ({show_settings(penalties)})"
         if penalties
@@ -110,22 +129,21 @@ def classifier_of(data: Dataset, settings: Settings, fits: Fits, trial: int, tes
     positive = f" = {data.schema.classes[1]!r}" if data.classes == 2 else ""
     answer = (
         f"{kind} of {data.schema.target}{positive} on {len(data.split.train):,} rows, "
-        f"to a residual of {found['residual']:.1e}."
+        f"to a residual of {found.residual:.1e}."
     )
     details = {
         "answer": answer + scoring.test_sentence(test),
         "settings": strengths,
-        **{name: found[name].item() for name in ("objective", "residual", "passes")},
+        **{name: getattr(found, name).item() for name in ("objective", "residual", "passes")},
         "dropped_terms": dropped,
         "has_baseline": data.classes > 2 and not penalties,
         "test": test,
     }
     if penalties:
         details["notes"] = ["A penalty biases the coefficients, so there are no standard errors or p-values."]
-        # The loss is the objective less the penalty, which spares a pass over the data.
-        details["log_likelihood"] = float((found["penalty"] - found["objective"]) * data.training_weights.sum())
+        details["log_likelihood"] = float(-found.loss * data.training_weights.sum())
     else:
         details |= inference.infer(data, task_of(data, settings), found)
     if dropped:
         details["notes"].insert(0, f"Dropped as constant, or collinear with earlier terms: {listing(dropped)}.")
-    return Classifier(data.schema, found["terms"], settings.model.threshold, details)
+    return Classifier(data.schema, found.theta, settings.model.threshold, details)

@@ -6,7 +6,7 @@ from typing import Any
 from jaxlogreg.data import dataset
 from jaxlogreg.data.dataset import Dataset
 from jaxlogreg.errors import DataWarning, InputError
-from jaxlogreg.settings import Settings
+from jaxlogreg.plan.settings import Settings
 
 
 def prepare(X: Any, y: Any, keys: dict[str, Any], *, descent: bool) -> tuple[Dataset, Settings]:

@@ -7,17 +7,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from jaxlogreg.chunks import SILENT, Monitor
-from jaxlogreg.classifier import Classifier, split_terms
+from jaxlogreg.core.penalties import Penalty
+from jaxlogreg.core.theta import unpack
 from jaxlogreg.data import readers
 from jaxlogreg.data.dataset import Dataset
-from jaxlogreg.display import Displayed, show, show_settings
 from jaxlogreg.errors import InputError
-from jaxlogreg.exact import engine
-from jaxlogreg.settings import AUTO, MAX_TRIALS, Settings
+from jaxlogreg.exact.task import ExactTask
+from jaxlogreg.plan.scaling import moments, scaling_of
+from jaxlogreg.plan.settings import AUTO, MAX_TRIALS, Settings
+from jaxlogreg.plan.trials import refuse_large_result
+from jaxlogreg.plan.weights import class_totals, stratified_folds
+from jaxlogreg.results.classifier import Classifier
+from jaxlogreg.results.display import Displayed, show, show_settings
+from jaxlogreg.runtime.chunks import SILENT, Monitor
 from jaxlogreg.studies import inputs, scoring
-from jaxlogreg.studies.fit import Fits, classifier_of, require_answers, solve_strengths, task_of
-from jaxlogreg.trials import class_totals, refuse_large_result, stratified_folds
+from jaxlogreg.studies.fit import Fits, classifier_of, require_answers, solve_strengths, solve_trials, task_of
 
 AUTOMATIC_STRENGTHS = 50
 PATH_TOL = 1e-9
@@ -95,7 +99,7 @@ def path(X: Any, y: Any = None, **settings: Any) -> Path:
     data, parsed = inputs.prepare(X, y, _with_an_axis(settings), descent=False)
     fits = solve_strengths(data, _path_task(data, parsed), *_strength_grid(data, parsed))
     require_answers(data, fits)
-    return Path(fits.columns["l1"], fits.columns["l2"], *split_terms(fits.arrays["terms"]), fits.trials)
+    return Path(fits.columns["l1"], fits.columns["l2"], *unpack(fits.found.theta), fits.trials)
 
 
 def cross_validate(X: Any, y: Any = None, *, folds: Any = 5, **settings: Any) -> CrossValidation:
@@ -140,14 +144,14 @@ def cross_validate_dataset(
         np.tile(np.arange(len(names)), len(l1)),
         {"l1": l1.repeat(len(names)), "l2": l2.repeat(len(names))},
     )
-    arrays = engine.solve(_path_task(data, settings), weights, weighting, each["l1"], each["l2"], monitor)
-    fits = Fits({**each, "fold": names[weighting]}, arrays)
+    found = solve_trials(_path_task(data, settings), weights, weighting, Penalty(**each), monitor)
+    fits = Fits({**each, "fold": names[weighting]}, found)
     require_answers(data, fits)
-    values = arrays["terms"].reshape(len(l1), len(names), *arrays["terms"].shape[1:])
+    theta = found.theta.reshape(len(l1), len(names), *found.theta.shape[1:])
     held_out = (
         scoring.weights_on(data, rows[fold == number], settings.model.class_weight) for number in range(len(names))
     )
-    scores = np.column_stack([scoring.mean_losses(data, values[:, at], weights) for at, weights in enumerate(held_out)])
+    scores = np.column_stack([scoring.mean_losses(data, theta[:, at], weights) for at, weights in enumerate(held_out)])
     fits.columns["log_loss"] = scores.ravel()
 
     means = scores.mean(1)
@@ -157,7 +161,7 @@ def cross_validate_dataset(
     refits = solve_strengths(data, task_of(data, settings), l1[[best, simplest]], l2[[best, simplest]])
     require_answers(data, refits)
     models = classifier_of(data, settings, refits, 0), classifier_of(data, settings, refits, 1, tested=False)
-    return CrossValidation(l1, l2, scores, *split_terms(values), fits, best, simplest, *models)
+    return CrossValidation(l1, l2, scores, *unpack(theta), fits, best, simplest, *models)
 
 
 def _standard_errors(scores: np.ndarray) -> np.ndarray:
@@ -176,7 +180,7 @@ def _with_an_axis(keys: dict[str, Any]) -> dict[str, Any]:
     return keys | {key: [value] if np.isscalar(value) and value != AUTO else value for key, value in named.items()}
 
 
-def _path_task(data: Dataset, settings: Settings) -> engine.Task:
+def _path_task(data: Dataset, settings: Settings) -> ExactTask:
     return replace(task_of(data, settings), tol=settings.model.tol or PATH_TOL)
 
 
@@ -190,12 +194,12 @@ def _strength_grid(data: Dataset, settings: Settings) -> tuple[np.ndarray, np.nd
 def _automatic(data: Dataset, settings: Settings, key: str) -> np.ndarray:
     """Strengths from strong to weak. A lasso path begins where every coefficient has just become zero."""
     design, weights = data.design, data.training_weights[None]
-    unit = design.scaling(weights, settings.data.scale)[1][0]
+    unit = scaling_of(design, weights, settings.data.scale).unit[0]
     if key == "l2":
-        variances = (design.scaling(weights, "standard")[1][0] / unit) ** 2
+        variances = (scaling_of(design, weights, "standard").unit[0] / unit) ** 2
         return np.geomspace(10 * variances.max(), 1e-6 * np.median(variances), AUTOMATIC_STRENGTHS)
     balanced = scoring.weights_on(data, data.split.train, settings.model.class_weight)
     by_class = np.array([balanced * (data.y == label) for label in range(data.classes)])
-    shares, means = by_class.sum(1) / balanced.sum(), design.moments(by_class)[0]
+    shares, means = by_class.sum(1) / balanced.sum(), moments(design, by_class)[0]
     largest = np.max(np.abs(shares[:, None] * (means - shares @ means)) / unit) or 1.0
     return largest * (1 + 1e-9) * np.geomspace(1, 1e-2 if design.width > design.rows else 1e-3, AUTOMATIC_STRENGTHS)

@@ -5,10 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg import metrics
 from jaxlogreg.data.dataset import Dataset
-from jaxlogreg.display import show
-from jaxlogreg.trials import weigh_classes
+from jaxlogreg.plan.weights import weigh_classes
+from jaxlogreg.results import metrics, prediction
+from jaxlogreg.results.display import show
+from jaxlogreg.runtime import slabs
+from jaxlogreg.runtime.design import Theta
+from jaxlogreg.runtime.placement import Placement
+from jaxlogreg.runtime.threads import in_threads
+
+BLOCK_ROWS = 1024
+SLAB_OUTPUTS = 64  # the logits of a row that are scored in one call
 
 
 def weights_on(data: Dataset, rows: np.ndarray, class_weight: str = "none") -> np.ndarray:
@@ -19,31 +26,31 @@ def weights_on(data: Dataset, rows: np.ndarray, class_weight: str = "none") -> n
 
 
 def mean_losses(
-    data: Dataset,
-    values: np.ndarray,
-    weights: np.ndarray,
-    of: Callable[[np.ndarray], np.ndarray] = lambda losses: losses,
+    data: Dataset, theta: Theta, weights: np.ndarray, of: Callable[[np.ndarray], np.ndarray] = lambda losses: losses
 ) -> np.ndarray:
-    """The weighted mean log-loss of each trial's (outputs, terms), or the mean of a function `of` the rows' losses."""
-    design, flat = data.design, values.reshape(-1, values.shape[2])
+    """Each trial's weighted mean log-loss, or the mean of a function `of` the losses (trials, rows)."""
+    design, (trials, outputs, terms) = data.design, theta.shape
+    size, slab = min(design.block_rows, BLOCK_ROWS), max(1, SLAB_OUTPUTS // outputs) if trials > 1 else 1
+    stacks = [slabs.padded(theta[start : start + slab], slab).reshape(-1, terms) for start in range(0, trials, slab)]
+    scored = np.flatnonzero(weights[design.held.start : design.held.stop]) + design.held.start
 
-    def visit(span: slice) -> tuple[np.ndarray]:
-        rows = span.start + np.flatnonzero(weights[span])
-        logits = flat[:, 1:] @ design.matrix[rows - design.held.start].T + flat[:, :1]
+    def visit(rows: np.ndarray) -> np.ndarray:
+        block, observed = design.matrix[design.local(rows)], data.observed.take(rows)
         with np.errstate(all="ignore"):  # a diverged trial may have no finite loss
-            losses = metrics.row_losses(logits.reshape(*values.shape[:2], len(rows)).swapaxes(1, 2), data.y[rows])
-            return (of(losses) @ weights[rows],)
+            losses = [prediction.trial_losses(block, stack, outputs, observed, size) for stack in stacks]
+            return np.asarray(of(np.concatenate(losses)[:trials]) @ weights[rows])
 
-    size = max(16, min(design.block_rows, 2**21 // len(flat)))
-    return design.fold(visit, size=size)[0] / weights.sum()
+    blocks = [scored[start : start + size] for start in range(0, max(len(scored), 1), size)]
+    mine = np.sum(in_threads(visit, blocks, Placement.current().threads), 0)
+    return np.asarray(design.from_all(mine[None]).sum(0) / weights.sum())
 
 
-def test_scores(data: Dataset, values: np.ndarray, threshold: float) -> dict[str, Any] | None:
+def test_scores(data: Dataset, theta: Theta, threshold: float) -> dict[str, Any] | None:
     """The one look at the test rows."""
     rows = data.split.test
     if not len(rows):
         return None
-    return metrics.score(data.design.logits(values, rows), data.y[rows], data.weights[rows], threshold)
+    return metrics.score(prediction.logits(data.design, theta, rows), data.y[rows], data.weights[rows], threshold)
 
 
 def describe_scores(scores: dict[str, Any]) -> str:

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from jaxlogreg.chunks import Monitor
-from jaxlogreg.classifier import Classifier
 from jaxlogreg.data.dataset import Dataset
-from jaxlogreg.design import dense
-from jaxlogreg.display import Displayed, show
-from jaxlogreg.settings import Settings
+from jaxlogreg.plan.scaling import scaling_of
+from jaxlogreg.plan.settings import Settings
+from jaxlogreg.results import prediction
+from jaxlogreg.results.classifier import Classifier
+from jaxlogreg.results.display import Displayed, show
+from jaxlogreg.runtime.chunks import Monitor
+from jaxlogreg.runtime.design import dense
 from jaxlogreg.studies.bootstrap import Bootstrap, bootstrap_dataset
 from jaxlogreg.studies.fit import Fits, fit_dataset
 from jaxlogreg.studies.paths import CrossValidation, cross_validate_dataset
@@ -103,17 +105,17 @@ def conduct(data: Dataset, settings: Settings, monitor: Monitor) -> Study:
     if settings.model.bootstrap:
         bootstrap = bootstrap_dataset(data, settings, best, monitor)
         fits = fits if settings.axes else bootstrap.fits
-    spreads = None if settings.descent else data.design.scaling(data.training_weights[None], "standard")[1][0]
+    spreads = None if settings.descent else scaling_of(data.design, data.training_weights[None], "standard").unit[0]
     return Study(data, settings, headline, best, fits, bootstrap, _score(data, best), spreads)
 
 
 def _score(data: Dataset, model: Classifier) -> Scored:
     part = "test" if len(data.split.test) else "training"
     among = data.split.test if part == "test" else data.split.train
-    rows = np.random.default_rng(0).permutation(among)[: SCORED_LOGITS // len(model.values)]
+    rows = np.random.default_rng(0).permutation(among)[: SCORED_LOGITS // len(model.theta)]
     drawn = np.sort(rows[:DRAWN_ROWS])
     parts = [drawn, np.sort(rows[DRAWN_ROWS:])]
-    logits = np.concatenate([data.design.logits(model.values, each) for each in parts])
+    logits = np.concatenate([prediction.logits(data.design, model.theta, each) for each in parts])
     columns = dense(data.design.take(drawn)) if data.design.width in (1, 2) else None
     name = f"{'the' if len(rows) == len(among) else 'a random'} {len(rows):,} {part} rows"
     return Scored(name, logits, data.y[np.concatenate(parts)], data.weights[np.concatenate(parts)], columns)

@@ -4,21 +4,28 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import jax
 import numpy as np
 import pyarrow as pa
 
-from jaxlogreg.chunks import SILENT, Arrays, Monitor
-from jaxlogreg.classifier import Classifier, split_terms
+from jaxlogreg.core.theta import unpack
 from jaxlogreg.data.dataset import Dataset
 from jaxlogreg.descent import engine, status
-from jaxlogreg.display import Displayed, show, show_settings
+from jaxlogreg.descent.task import DescentTask, DescentTrials
 from jaxlogreg.errors import ConvergenceError, InputError
-from jaxlogreg.placement import Placement
-from jaxlogreg.settings import Settings
+from jaxlogreg.model import Params
+from jaxlogreg.plan.scaling import Scaling, scaling_of
+from jaxlogreg.plan.settings import Settings
+from jaxlogreg.plan.trials import Trial, grid, refuse_large_result
+from jaxlogreg.results.classifier import Classifier
+from jaxlogreg.results.display import Displayed, show, show_settings
+from jaxlogreg.runtime.chunks import SILENT, Monitor
+from jaxlogreg.runtime.design import random_rows
+from jaxlogreg.runtime.placement import Placement
 from jaxlogreg.studies import inputs, optimum, ranking, scoring
-from jaxlogreg.trials import Trial, grid, random_rows, refuse_large_result
 
 ALWAYS_SHOWN = ("optimizer", "learning_rate")
+CURVES = ("objective", "train_loss", "train_accuracy", "validation_loss", "validation_accuracy")
 
 
 def sweep(X: Any, y: Any = None, *, start: Any = None, keep_trajectory: bool = False, **settings: Any) -> "Sweep":
@@ -32,6 +39,24 @@ def sweep(X: Any, y: Any = None, *, start: Any = None, keep_trajectory: bool = F
     """
     data, parsed = inputs.prepare(X, y, settings, descent=True)
     return sweep_dataset(data, parsed, SILENT, _start_values(start, data, parsed), keep_trajectory)
+
+
+def _refuse_unusable_functions(losses: list[Any], optimizers: list[Any], classes: int) -> None:
+    """Try a user's own functions on shapes alone, so that a mistake is explained before any compilation."""
+    logit = np.zeros(() if classes == 2 else classes, np.float32)
+    for loss in filter(callable, losses):
+        if jax.eval_shape(loss, logit, np.float32(0) if classes == 2 else np.int32(0)).shape != ():
+            raise InputError("loss(logit, y) sees one row, and must return one number.")
+    for optimizer in filter(callable, optimizers):
+        params = Params(np.zeros(1, np.float32), np.float32(0))
+        try:
+            transformation: Any = optimizer(0.1)
+            jax.eval_shape(transformation.update, params, jax.eval_shape(transformation.init, params), params)
+        except (AttributeError, TypeError) as error:
+            raise InputError(
+                "optimizer must be a function from a learning rate to an optax transformation whose update needs "
+                f"only gradients and parameters ({error}). For second-order methods, use fit."
+            ) from None
 
 
 def _start_values(start: Any, data: Dataset, settings: Settings) -> np.ndarray | None:
@@ -51,10 +76,10 @@ def sweep_dataset(
     terms = (data.classes if data.classes > 2 else 1) * len(data.schema.terms)
     epochs = len(trials) * max(settings.values("epochs"))
     refuse_large_result(
-        2 * len(trials) * terms + epochs * (len(engine.CURVES) + terms * keep_trajectory),
+        2 * len(trials) * terms + epochs * (len(CURVES) + terms * keep_trajectory),
         "coefficients and curve points",
     )
-    engine.refuse_unusable_functions(settings.values("loss"), settings.values("optimizer"), data.classes)
+    _refuse_unusable_functions(settings.values("loss"), settings.values("optimizer"), data.classes)
 
     weights = {}
     for kind in settings.values("class_weight"):
@@ -63,12 +88,11 @@ def sweep_dataset(
     scoring_weights = next(iter(weights.values())) if len(weights) == 1 else weights["none"]
     rows, most = data.split.train, settings.train.curve_rows
     rows = rows if most == "all" else random_rows(rows, most, settings.data.split_seed)
-    (offset,), (unit,) = data.design.scaling(data.training_weights[None], settings.data.scale)
-    task = engine.Task(
+    (origin,), (unit,) = scaling_of(data.design, data.training_weights[None], settings.data.scale)
+    task = DescentTask(
         data.design,
-        offset,
-        unit,
-        data.y,
+        Scaling(origin, unit),
+        data.observed,
         data.classes,
         weights,
         scoring_weights,
@@ -86,30 +110,30 @@ class Sweep(Displayed):
 
     data: Dataset
     settings: Settings
-    task: engine.Task
+    task: DescentTask
     grid: list[Trial]
-    arrays: Arrays
+    trained: DescentTrials
     device: str
 
     @cached_property
-    def values(self) -> np.ndarray:
+    def theta(self) -> np.ndarray:
         """(trials, outputs, terms), in the units of the original columns."""
-        return self.task.unscaled(self.arrays["terms"])
+        return self.task.to_theta(self.trained.points)
 
     @property
     def coef(self) -> np.ndarray:
-        return split_terms(self.values)[0]
+        return unpack(self.theta)[0]
 
     @property
     def intercept(self) -> np.ndarray:
-        return np.asarray(split_terms(self.values)[1])
+        return np.asarray(unpack(self.theta)[1])
 
     @property
     def trajectory(self) -> tuple[np.ndarray, np.ndarray]:
         """`coef` (trials, epochs, columns) and `intercept` (trials, epochs) after each epoch."""
-        if "trajectory" not in self.arrays:
+        if self.trained.trajectory is None:
             raise InputError("The trajectory was not kept. Pass keep_trajectory=True to sweep.")
-        return split_terms(self.task.unscaled(self.arrays["trajectory"]))
+        return unpack(self.task.to_theta(self.trained.trajectory))
 
     @property
     def criterion(self) -> str:
@@ -118,19 +142,19 @@ class Sweep(Displayed):
 
     @property
     def _curves(self) -> tuple[str, ...]:
-        return engine.CURVES[: 5 if self.criterion == "validation" else 3]
+        return CURVES[: 5 if self.criterion == "validation" else 3]
 
     @cached_property
     def statuses(self) -> list[str]:
-        return status.label_trials(self.task, self.grid, self.arrays)
+        return status.label_trials(self.task, self.grid, self.trained)
 
     @cached_property
     def finals(self) -> dict[str, np.ndarray]:
         """The scores of each trial's answer. Those of training cover all its rows."""
-        at = np.arange(len(self.grid)), np.maximum(self.arrays["kept_epoch"] - 1, 0)
-        finals = {name: self.arrays[name][at] for name in self._curves}
+        at = np.arange(len(self.grid)), np.maximum(self.trained.kept_epoch - 1, 0)
+        finals = {name: getattr(self.trained, name)[at] for name in self._curves}
         if len(self.task.curve_rows) < len(self.data.split.train):
-            finals |= engine.score(self.task, self.grid, self.arrays["terms"])
+            finals |= engine.score(self.task, self.grid, self.trained.points)._asdict()
         return finals
 
     @property
@@ -144,21 +168,25 @@ class Sweep(Displayed):
             "trial": np.arange(len(self.grid)),
             **{key: _column([trial[key] for trial in self.grid]) for key in keys},
             "status": self.statuses,
-            "epochs_run": self.arrays["epochs_run"],
+            "epochs_run": self.trained.epochs_run,
             **self.finals,
         })  # fmt: skip
 
     @cached_property
     def history(self) -> pa.Table:
         """The curves: a row for each epoch of each trial."""
-        trial, epoch = np.nonzero(np.arange(self.arrays["objective"].shape[1]) < self.arrays["epochs_run"][:, None])
+        trial, epoch = np.nonzero(np.arange(self.trained.objective.shape[1]) < self.trained.epochs_run[:, None])
         return pa.table(
-            {"trial": trial, "epoch": epoch + 1, **{name: self.arrays[name][trial, epoch] for name in self._curves}}
+            {
+                "trial": trial,
+                "epoch": epoch + 1,
+                **{name: getattr(self.trained, name)[trial, epoch] for name in self._curves},
+            }
         )
 
     @cached_property
     def optimum(self) -> optimum.Optimum:
-        return optimum.measure(self.data, self.task, self.settings.data.scale, self.grid, self.arrays, self.values)
+        return optimum.measure(self.data, self.task, self.settings.data.scale, self.grid, self.trained, self.theta)
 
     @cached_property
     def gaps(self) -> pa.Table:
@@ -168,7 +196,7 @@ class Sweep(Displayed):
         )
 
     @cached_property
-    def ranked(self) -> list[ranking.Setting]:
+    def ranked(self) -> list[ranking.Candidate]:
         return ranking.rank(
             self.grid, [*dict.fromkeys([*ALWAYS_SHOWN, *self.settings.axes])], self.scores, self.statuses
         )
@@ -178,7 +206,7 @@ class Sweep(Displayed):
         rows = self.data.split.validation if self.criterion == "validation" else self.data.split.train
         weights = np.zeros(len(self.data.y))
         weights[rows] = self.task.scoring_weights[rows]
-        return ranking.ties(self.ranked, self.data, self.values, weights)
+        return ranking.ties(self.ranked, self.data, self.theta, weights)
 
     @property
     def usable(self) -> bool:
@@ -193,7 +221,7 @@ class Sweep(Displayed):
 
     @cached_property
     def best(self) -> Classifier:
-        values, trial = self.values[self.best_trial], self.grid[self.best_trial]
+        values, trial = self.theta[self.best_trial], self.grid[self.best_trial]
         chosen = {key: show(value) if callable(value) else value for key, value in self.ranked[0].values.items()}
         test = scoring.test_scores(self.data, values, trial["threshold"])
         answer = f"Trained by gradient descent with {show_settings(chosen)}.{scoring.test_sentence(test)}"

@@ -15,8 +15,9 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import dump_svmlight_file
 
 import jaxlogreg
-from jaxlogreg.data import dataset, delimited, table
+from jaxlogreg.data import dataset, table
 from jaxlogreg.data.cells import Cells
+from jaxlogreg.data.readers import delimited
 from tests.helpers import as_text, passengers, problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxlogreg.DataWarning")
@@ -95,7 +96,7 @@ AMBIGUOUS = {
 def assert_like_clean(source, clean_csv, **keys):
     expected, model = jaxlogreg.fit(clean_csv, "survived"), jaxlogreg.fit(source, "survived", **keys)
     assert model.schema.rules == expected.schema.rules and model.schema.classes == expected.schema.classes
-    assert_allclose(model.values, expected.values, rtol=1e-9)
+    assert_allclose(model.theta, expected.theta, rtol=1e-9)
     assert_allclose(expected.predict_proba(source, **keys), expected.predict_proba(clean_csv), rtol=1e-12)
 
 

@@ -27,7 +27,7 @@ def test_terms_fills_and_left_out_columns_match_a_formula(frame):
     )
     theirs = smf.logit("y ~ sex + age + gap + fare + port", filled).fit(disp=0).params
     assert_allclose(model.coef, theirs[["sex[T.male]", "age", "gap", "fare", "port[T.Q]", "port[T.S]"]], rtol=1e-7)
-    assert_allclose(fit(frame, "survived", missing="drop").values, fit(frame.dropna(), "survived").values)
+    assert_allclose(fit(frame, "survived", missing="drop").theta, fit(frame.dropna(), "survived").theta)
 
 
 def test_the_schema_is_learnt_from_training_rows_alone(frame):

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 import jaxlogreg
 from jaxlogreg.descent import engine, loop
-from jaxlogreg.placement import Placement
+from jaxlogreg.runtime.placement import Placement
 from tests.helpers import ALL_ROWS, problem, terms
 
 X, y = problem(100)

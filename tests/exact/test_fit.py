@@ -13,7 +13,8 @@ from sklearn.preprocessing import scale
 
 import jaxlogreg
 from jaxlogreg import fit
-from jaxlogreg.exact import curvature, engine, wide
+from jaxlogreg.exact import penalised, resident, wide_steps
+from jaxlogreg.exact.likelihood import Likelihood
 from tests.helpers import optimality, problem, terms
 
 seeds = st.integers(0, 10_000)
@@ -37,7 +38,7 @@ def test_many_classes_match_statsmodels():
     model, theirs = fit(data.exog, data.endog), sm.MNLogit(data.endog, sm.add_constant(data.exog)).fit(disp=0)
     assert_allclose(model.summary()["coefficient"], theirs.params.T.values.ravel(), rtol=1e-7)
     assert_allclose(model.summary()["std_error"], theirs.bse.T.values.ravel(), rtol=1e-7)
-    assert list(model.by_term(model.values)) == list("123456")
+    assert list(model.by_term(model.theta)) == list("123456")
 
 
 def test_class_weights_get_sandwich_errors():
@@ -105,16 +106,28 @@ def test_a_subsample_that_misses_a_rare_level_of_sorted_rows_does_no_harm():
     assert optimality(X, y, model.coef, model.intercept) < 1e-11
 
 
-def test_a_new_row_count_or_strength_compiles_nothing(compilations):
-    fit(*problem(200, 7), l2=0.1)
+@pytest.mark.parametrize("rows", [(200, 5001, 77), (9000, 30_001, 12_345)])
+def test_a_new_row_count_or_strength_compiles_nothing(compilations, rows):
+    fit(*problem(rows[0], 7), l2=0.1)
+    fit(*problem(rows[0], 7), l1=0.1)
     compilations.clear()
-    fit(*problem(5001, 7), l2=0.02)
-    fit(*problem(77, 7), l1=0.01)
+    fit(*problem(rows[1], 7), l2=0.02)
+    fit(*problem(rows[2], 7), l1=0.01)
     assert not compilations
 
 
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("keys", [{}, {"l2": 0.01}, {"l1": 0.002}])
+def test_the_compiled_loop_and_the_host_drive_the_step_to_one_answer(monkeypatch, classes, keys):
+    X, y = problem(300, 6, classes)
+    compiled = fit(X, y, **keys)
+    monkeypatch.setattr(resident, "suits", lambda problem: False)
+    monkeypatch.setattr(resident, "minimise", None)
+    assert_allclose(fit(X, y, **keys).theta, compiled.theta, atol=1e-8)
+
+
 def test_an_unconverged_fit_is_no_answer(monkeypatch):
-    monkeypatch.setattr(engine, "ROUNDS", 1)
+    monkeypatch.setattr(penalised, "ROUNDS", 2)
     with pytest.raises(jaxlogreg.ConvergenceError, match="residual"):
         fit(*problem(), l2=1e-3)
 
@@ -126,9 +139,10 @@ def test_sparse_and_wide_fits_are_optimal_over_all_columns_with_no_full_matrix(
 ):
     X, y = problem(200, 1500, classes)
     X = sparse.csr_array(X * (np.random.default_rng(1).random(X.shape) < 0.03))
-    grams = curvature.weighted_grams
-    monkeypatch.setattr(wide, "MAX_WORKING_SET", working_set)
-    monkeypatch.setattr(curvature, "weighted_grams", lambda *given: grams(*given) if given[1].shape[2] < 700 else None)
+    narrow = Likelihood.host_hessians
+    monkeypatch.setattr(wide_steps, "MAX_WORKING_SET", working_set)
+    monkeypatch.setattr(Likelihood, "hessians", None)
+    monkeypatch.setattr(Likelihood, "host_hessians", lambda *given: narrow(*given) if given[1].shape[2] < 700 else None)
     model = fit(X, y, l1=l1, l2=l2, scale="none", tol=1e-8)
     assert optimality(X, y, model.coef, model.intercept, l1, l2) < 1e-8
     assert (model.coef == 0).mean() > 0.8 or not l1

@@ -9,10 +9,18 @@ from numpy.testing import assert_allclose
 from scipy.optimize import linprog
 
 from jaxlogreg import InputError, SeparationError, fit
+from jaxlogreg.exact import resident
 from tests.helpers import problem, terms
 
 X, y = problem(300)
 PLAIN = sm.Logit(y, sm.add_constant(X)).fit(disp=0, tol=1e-14)
+
+
+@pytest.fixture(autouse=True, params=["compiled loop", "host"])
+def driver(request, monkeypatch):
+    """These tables are small, but must be fitted as well when they are streamed."""
+    if request.param == "host":
+        monkeypatch.setattr(resident, "suits", lambda problem: False)
 
 
 def errors(model):

@@ -5,7 +5,7 @@ from sklearn.metrics import log_loss
 
 import jaxlogreg
 from jaxlogreg.exact import engine
-from jaxlogreg.trials import resample
+from jaxlogreg.plan.weights import resample
 from tests.helpers import optimality, problem
 
 X, y = problem(200, 8)

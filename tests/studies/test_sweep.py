@@ -64,7 +64,7 @@ def test_statuses_gaps_and_the_critical_rate():
     assert np.isfinite(gaps["objective"]).all()
     np.testing.assert_allclose(gaps["critical_rate"], critical, rtol=1e-7)
     np.testing.assert_allclose(gaps["gap"], np.array(gaps["objective"]) - exact.details["objective"], atol=1e-12)
-    curve = result.arrays["objective"][1]
+    curve = result.trained.objective[1]
     assert gaps["epochs_to_near"][:2] == [None, np.argmax(curve <= 1.01 * exact.details["objective"]) + 1]
 
 

@@ -1,0 +1,1 @@
+"""The command line. Unlike the library, it owns its process, and so may change JAX's settings."""

@@ -1,0 +1,158 @@
+"""The commands and their flags."""
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from jaxlogreg.cli import process, terminal
+from jaxlogreg.errors import ConvergenceError, InputError
+from jaxlogreg.plan.settings import HOME, Settings
+from jaxlogreg.results.classifier import load
+from jaxlogreg.results.display import printable, text_table
+from jaxlogreg.runs import config, summary
+from jaxlogreg.runs.predictions import write_predictions
+from jaxlogreg.runs.run import execute
+from jaxlogreg.runtime import cluster, files
+from jaxlogreg.verification.checks import check_gradients
+
+app = typer.Typer(
+    help="Logistic regression in JAX: many verified fits for the price of one pass over the data.",
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None,
+)  # fmt: skip
+
+
+def option(help: str, *names: str, metavar: str = "VALUE") -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, show_default=False)
+
+
+Target = Annotated[str | None, option("The column to predict.", metavar="COL")]
+Encoding = Annotated[str | None, option("The text encoding, if it is not UTF-8.", metavar="NAME")]
+Decimal = Annotated[str | None, option("The decimal mark, if the file leaves it unclear.", metavar=".|,")]
+Device = Annotated[str | None, option("Insist on a device. By default, a GPU if JAX has one.", metavar="cpu|gpu")]
+Assignments = Annotated[list[str] | None, option("Any setting. Repeatable.", "--set", metavar="SECTION.KEY=VALUE")]
+
+
+def experiment(
+    context: typer.Context,
+    file: Annotated[str, typer.Argument(metavar="INPUT", help="For run, a config. Else a data file or built-in set.")],
+    target: Target = None,
+    features: Annotated[list[str] | None, option("The columns to use.", metavar="A,B")] = None,
+    exclude: Annotated[list[str] | None, option("Columns to leave out.", metavar="A,B")] = None,
+    categorical: Annotated[list[str] | None, option("Columns to read as categories.", metavar="A,B")] = None,
+    positive: Annotated[str | None, option("The label of the positive class.")] = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    l1: Annotated[list[str] | None, option("Lasso strength; several between commas; or, for fit, auto.")] = None,
+    l2: Annotated[list[str] | None, option("Ridge strength; several between commas; or, for fit, auto.")] = None,
+    firth: Annotated[bool, typer.Option("--firth", help="Firth's correction, finite under separation.")] = False,
+    bootstrap: Annotated[str | None, option("The number of bootstrap replicates.", metavar="N")] = None,
+    learning_rate: Annotated[list[str] | None, option("One rate, or several between commas.")] = None,
+    optimizer: Annotated[list[str] | None, option("One optimizer, or several between commas.")] = None,
+    epochs: Annotated[list[str] | None, option("Passes over the training rows.", metavar="N")] = None,
+    batch_size: Annotated[list[str] | None, option("Rows in a minibatch, or full.", metavar="N")] = None,
+    seed: Annotated[list[str] | None, option("For shuffling, random starts and resampling.", metavar="N")] = None,
+    assignments: Assignments = None,
+    out: Annotated[Path | None, option("The run's folder. By default, one under runs/.", metavar="DIR")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue an interrupted run.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print summary.json and nothing else.")] = False,
+    device: Device = None,
+    coordinator: Annotated[str | None, option("The address of process 0.", metavar="HOST:PORT")] = None,
+    processes: Annotated[int | None, option("The number of processes.", metavar="N")] = None,
+    process_id: Annotated[int | None, option("This process's number, from 0.", metavar="I")] = None,
+    distributed: Annotated[bool, typer.Option("--distributed", help="Read a SLURM or Open MPI launch.")] = False,
+) -> None:
+    command, given = context.info_name, _given_settings(context)
+    if command == "run":
+        keys, descent = config.read(Path(file))
+    else:
+        keys, descent = {"source": config.locate(file, Path())}, command == "sweep"
+    keys |= given
+    settings = Settings.parse(config.with_default_grid(keys) if command == "sweep" else keys, descent=descent)
+
+    process.reserve_stdout()
+    process.start_jax(device, (coordinator, processes, process_id), distributed)
+    name = Path(file).name.partition(".")[0] or "run"
+    if not cluster.is_leader():
+        run = execute(settings, name, out, resume)
+    else:
+        if resume and out and not out.exists():
+            terminal.say(f"There is nothing to resume in {out}, so the run starts from the beginning.")
+        with terminal.progress() as advance:
+            run = execute(settings, name, out, resume, terminal.show_account, advance)
+        if as_json:
+            print(summary.to_json(run.results), end="")
+        else:
+            terminal.show_run(run)
+    cluster.gather_bytes(b"")  # the others wait here while process 0 writes
+    if run.study.best is None:
+        raise ConvergenceError(run.answer)
+
+
+app.command("run", help="Run a config: gradient descent if it has [train], else an exact fit.")(experiment)
+app.command("sweep", help="Compare learning rates, optimizers and seeds on a data set.")(experiment)
+app.command("fit", help="Fit exactly and print the coefficients. Several strengths are cross-validated.")(experiment)
+
+
+@app.command()
+def predict(
+    context: typer.Context,
+    model: Annotated[Path, typer.Argument(help="A model.json, or the run folder that holds one.")],
+    data: Annotated[str, typer.Argument(help="The rows to predict.")],
+    out: Annotated[Path | None, option("A new file to write, instead of stdout.", metavar="FILE")] = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+) -> None:
+    """Write CSV with a prediction and its probability for each row."""
+    classifier, reading = load(model), Settings.parse(_given_settings(context), descent=False).data
+    if out and out.exists():
+        raise InputError(f"{out} exists, and will not be overwritten. Choose another name.")
+    if out and not out.parent.is_dir():
+        raise InputError(f"There is no folder {out.parent}. Make it, or choose another.")
+    # Nothing is passed on until every row has been read, so an error cannot leave half an answer.
+    with files.replacing(out) if out else tempfile.TemporaryFile() as sink:
+        outcome = write_predictions(classifier, data, reading, sink)
+        if not out:
+            sink.seek(0)
+            shutil.copyfileobj(sink, sys.stdout.buffer)
+    terminal.show_predictions(outcome, classifier.schema.classes)
+
+
+@app.command()
+def verify(
+    context: typer.Context,
+    data: Annotated[str | None, typer.Argument(help="Rows to check on, instead of generated ones.")] = None,
+    target: Target = None,
+    encoding: Encoding = None,
+    assignments: Assignments = None,
+    device: Device = None,
+) -> None:
+    """Check gradients, and print the errors beside their tolerances."""
+    process.start_jax(device)
+    report = check_gradients(X=data, **_given_settings(context))
+    print(printable(f"{text_table(report.summary(), most=1000)}\n\n{report.answer}"))
+    raise typer.Exit(0 if report.passed else 1)
+
+
+@app.command()
+def playground(port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")] = 8765) -> None:
+    """Serve the interactive page on 127.0.0.1."""
+    try:
+        from jaxlogreg.playground.server import serve
+    except ModuleNotFoundError:
+        raise InputError("The playground needs its extra: pip install starlette uvicorn") from None
+    process.start_jax(None)
+    serve(port, lambda address: terminal.say(f"The playground is at {address} (Ctrl-C stops it)."))
+
+
+def _given_settings(context: typer.Context) -> dict[str, Any]:
+    """The flags that are named after settings, and then every --set."""
+    flags = {key: text for key, text in context.params.items() if key in HOME and text not in (None, False, (), [])}
+    flags |= {
+        key: ",".join(text) for key, text in flags.items() if isinstance(text, tuple | list)
+    }  # repeated flags add up
+    keys = {key: text if text is True else config.value_of(key, text) for key, text in flags.items()}
+    return keys | dict(map(config.override, context.params.get("assignments") or ()))

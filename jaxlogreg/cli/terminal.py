@@ -1,0 +1,80 @@
+"""What the commands print. Results go to stdout; progress and messages go to stderr."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+
+from jaxlogreg.data import account
+from jaxlogreg.results.display import printable, text_table
+from jaxlogreg.runs.predictions import Predicted
+from jaxlogreg.runs.run import Run
+from jaxlogreg.studies.scoring import describe_scores
+
+QUIET_SECONDS = 2  # between lines of progress in a log
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def show_account(facts: dict[str, Any]) -> None:
+    say(account.sentence(facts))
+    if len(columns := account.columns(facts)):
+        say(text_table(columns, most=30))
+    for note in facts["notes"]:
+        say(note)
+    say("")
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[float], None]]:
+    """A function that is told of each further fraction of the work. It redraws a bar, or adds lines to a log."""
+    done, last, lock, live = 0.0, time.monotonic(), threading.Lock(), sys.stderr.isatty()
+
+    def advance(fraction: float) -> None:
+        nonlocal done, last
+        with lock:
+            done = fraction + (done if done < 1 - 1e-9 or not fraction else 0)  # a second stage starts again
+            if live:
+                print(f"\rTraining {'━' * round(30 * done):<30} {done:4.0%}", end="", file=sys.stderr, flush=True)
+            elif fraction and (time.monotonic() - last > QUIET_SECONDS or done > 1 - 1e-9):
+                last = time.monotonic()
+                say(f"Training {done:.0%}")
+
+    try:
+        yield advance
+    finally:
+        if live:
+            print("\r\033[K", end="", file=sys.stderr, flush=True)
+
+
+def show_run(run: Run) -> None:
+    study, parts = run.study, []
+    if study.sweep:
+        parts.append(text_table(study.sweep.summary(), most=10))
+    if validation := study.cross_validation:
+        parts.append(text_table(validation.summary().take(sorted({validation.simplest_index, validation.best_index}))))
+    if study.best and not study.sweep:
+        parts.append(text_table(study.best.summary()))
+    if study.bootstrap:
+        parts.append(f"{study.bootstrap.answer}\n{text_table(study.bootstrap.summary())}")
+    parts += ["\n".join(study.notes), run.answer] if study.best else []
+    print(printable("\n\n".join(parts)))
+    say(f"\nReport: {run.folder / 'report.html'}")
+
+
+def show_predictions(outcome: Predicted, classes: list[Any]) -> None:
+    for note in outcome.notes:
+        say(note)
+    say(f"Predicted {outcome.rows:,} row{'s' * (outcome.rows != 1)}.")
+    if outcome.scores:
+        say(f"On the {outcome.scores['rows']:,} with a label: {describe_scores(outcome.scores)}. Confusion matrix:")
+        counts = {
+            f"predicted {label}": column for label, *column in zip(classes, *outcome.scores["confusion"], strict=True)
+        }
+        say(text_table(pa.table({"true": [str(label) for label in classes], **counts})))

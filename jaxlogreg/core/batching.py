@@ -1,0 +1,33 @@
+"""What `vmap` does with work that a CPU does better one piece at a time."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+Found = TypeVar("Found")
+
+
+def in_turn_on_a_cpu(function: Callable[..., Found]) -> Callable[..., Found]:
+    """The function, which `vmap` then runs lane by lane on a CPU, and all at once elsewhere.
+
+    It cannot be differentiated in reverse, so it belongs inside a rule that supplies the derivative.
+    """
+    mapped = jax.custom_batching.custom_vmap(function)
+
+    @mapped.def_vmap
+    def rule(size: int, is_batched: list[Any], *arguments: Any) -> tuple[Any, Any]:
+        axes = tuple(jax.tree.map(lambda batched: 0 if batched else None, is_batched))
+
+        def one(lane: Array) -> Any:
+            own = jax.tree.map(lambda batched, part: part[lane] if batched else part, tuple(is_batched), arguments)
+            return mapped(*own)
+
+        found = jax.lax.platform_dependent(
+            cpu=lambda: jax.lax.map(one, jnp.arange(size)), default=lambda: jax.vmap(function, axes)(*arguments)
+        )
+        return found, jax.tree.map(lambda _: True, found)
+
+    return mapped

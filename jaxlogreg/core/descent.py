@@ -1,0 +1,88 @@
+"""One step of gradient descent, with any optax optimizer."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from jaxlogreg.core.penalties import Penalty
+from jaxlogreg.model import Params
+
+# The mean loss of a batch, without the penalty, and its gradient. What an optimizer does not use is not compiled.
+BatchLoss = Callable[[Params], tuple[Array, Params]]
+
+
+class State(NamedTuple):
+    """The parameters that an optimizer moves, and what it remembers."""
+
+    params: Params
+    memory: Any
+
+
+def init(optimizer: optax.GradientTransformation, start: Params) -> State:
+    return State(start, optimizer.init(start))
+
+
+def objective_and_slope(params: Params, batch_loss: BatchLoss, penalty: Penalty) -> tuple[Array, Params]:
+    """The objective, and the slope that a step follows: its gradient or, with a lasso, its least subgradient."""
+    loss, gradient = batch_loss(params)
+    slope = penalty.least_subgradient(penalty.add_ridge(gradient.coef, params.coef), params.coef)
+    return loss + penalty.value(params.coef), gradient._replace(coef=slope)
+
+
+def step(state: State, optimizer: optax.GradientTransformation, batch_loss: BatchLoss, penalty: Penalty) -> State:
+    """Move by the optimizer's update. It is offered the objective too, which line searches and Polyak steps need."""
+    params = state.params
+    value, slope = objective_and_slope(params, batch_loss, penalty)
+    updates, memory = optax.with_extra_args_support(optimizer).update(
+        slope, state.memory, params, value=value, grad=slope, value_fn=_as_function(batch_loss, penalty)
+    )
+    moved = optax.apply_updates(params, updates)
+    if penalty.l1 is not None:
+        moved = moved._replace(coef=_through_the_kink(params.coef, moved.coef, slope.coef, penalty))
+    return State(moved, memory)
+
+
+def answer(state: State) -> Params:
+    """The parameters to score and keep. A schedule-free optimizer takes its gradients at a different point."""
+
+    def is_schedule_free(memory: Any) -> bool:
+        return isinstance(memory, optax.contrib.ScheduleFreeState)
+
+    for memory in filter(is_schedule_free, jax.tree.leaves(state.memory, is_leaf=is_schedule_free)):
+        return optax.contrib.schedule_free_eval_params(memory, state.params)
+    return state.params
+
+
+def _as_function(batch_loss: BatchLoss, penalty: Penalty) -> Callable[[Params], Array]:
+    """The objective as a function whose derivative is our slope, so a line search need not differentiate a loop."""
+
+    @jax.custom_jvp
+    def objective(params: Params) -> Array:
+        return objective_and_slope(params, batch_loss, penalty)[0]
+
+    @objective.defjvp
+    def along(primals: tuple[Params], tangents: tuple[Params]) -> tuple[Array, Array]:
+        value, slope = objective_and_slope(primals[0], batch_loss, penalty)
+        return value, optax.tree.vdot(slope, tangents[0])
+
+    return objective
+
+
+def _through_the_kink(before: Array, after: Array, slope: Array, penalty: Penalty) -> Array:
+    """Correct a move that has met the lasso's kink at zero, which leaves exact zeros.
+
+    Beyond zero the lasso's slope is reversed, so an overshoot is cut back by 2·l1 times the rate that the move
+    implies. For plain descent, that makes the step exactly the proximal one. For any optimizer, the points at which
+    it can rest are the lasso's optima.
+    """
+    signs = penalty.orthant(slope, before)
+    has_crossed = (penalty.l1 > 0) & (after * signs <= 0)
+    # The overshoot survives if |after| > 2·l1·rate, where rate = |after − before| / |slope|.
+    cut = 2 * penalty.l1 * jnp.abs(after - before)
+    survives = has_crossed & (before != 0) & (jnp.abs(after * slope) > cut)
+    overshoot = after - jnp.sign(after) * cut / jnp.where(survives, jnp.abs(slope), 1)
+    return jnp.where(has_crossed, jnp.where(survives, overshoot, 0), after)

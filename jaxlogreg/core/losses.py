@@ -1,0 +1,76 @@
+"""Per-row losses, and their derivatives with respect to the logits. Nothing here sees the matrix."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxlogreg import model
+from jaxlogreg.model import Logits, Targets
+
+CROSS_ENTROPY = "cross_entropy"
+SQUARED_ERROR = "squared_error"
+CLEARLY_LIKELIEST = 0.75  # above ½ by more than rounding, so at most one class of a row is
+
+# A built-in loss by name, or a user's `loss(logit, y)` of one row.
+Loss = str | Callable[[Array, Array], Array]
+
+
+def residual(z: Logits, target: Targets) -> Logits:
+    """h − y, the derivative of cross-entropy. It keeps full relative precision even where h rounds to 1."""
+    if model.is_binary(z):
+        odds = model.odds_against_likelier(z)
+        tail = odds / (1 + odds)
+        return jnp.where(z > 0, (1 - target) - tail, tail - target)
+    h, total = model.class_probabilities(z), target.sum(0, keepdims=True)
+    dominant = h > CLEARLY_LIKELIEST
+    tail = jnp.where(dominant, 0, h).sum(0, keepdims=True)
+    return jnp.where(dominant, (total - target) - total * tail, total * h - target)
+
+
+def values(loss: Loss, z: Logits, y: Array) -> Float[Array, " rows"]:
+    """The loss of each row."""
+    if callable(loss):
+        return jax.vmap(loss)(z[0] if model.is_binary(z) else z.T, y)
+    target = model.targets(y, z)
+    if loss == SQUARED_ERROR:
+        return jnp.sum(residual(z, target) ** 2, 0) / 2
+    return model.cross_entropy(z, target)
+
+
+def slopes(loss: Loss, z: Logits, y: Array) -> Logits:
+    """The derivative of each row's loss with respect to its logits."""
+    if loss == CROSS_ENTROPY:
+        return residual(z, model.targets(y, z))
+    return jax.grad(lambda z: values(loss, z, y).sum())(z)
+
+
+def variances(z: Logits, y: Array, weights: Array) -> Logits:
+    """weight·h·(1 − h) for each output, which is the diagonal of a row's curvature."""
+    h = model.class_probabilities(z)
+    return _with_label_mass(weights, y) * (h[:1] * h[1:] if model.is_binary(z) else h * (1 - h))
+
+
+def pair_curvatures(z: Logits, y: Array, weights: Array) -> Float[Array, "pairs rows"]:
+    """weight·h[a]·h[b] for each pair of classes a < b, from which `derivatives.join_pairs` builds the Hessian."""
+    return _with_label_mass(weights, y) * _pair_products(model.class_probabilities(z))
+
+
+def pair_spreads(z: Logits, y: Array, weights: Array) -> Float[Array, "pairs rows"]:
+    """What takes the place of `pair_curvatures` to build Σ weight·g·gᵀ over the rows' gradients, for a sandwich."""
+    slope = slopes(CROSS_ENTROPY, z, y)
+    return weights[None, :] * (slope**2 if model.is_binary(z) else -_pair_products(slope))
+
+
+def _with_label_mass(weights: Array, y: Array) -> Float[Array, "1 rows"]:
+    """Class probabilities that do not sum to 1 weigh their row, as they do in the loss."""
+    return (weights if y.ndim == 1 else weights * y.sum(1))[None, :]
+
+
+def _pair_products(by_class: Float[Array, "classes rows"]) -> Float[Array, "pairs rows"]:
+    if len(by_class) == 2:
+        return by_class[:1] * by_class[1:]
+    first, second = np.triu_indices(len(by_class), 1)
+    return by_class[first] * by_class[second]

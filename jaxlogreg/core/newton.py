@@ -1,0 +1,198 @@
+"""The Newton iteration with a backtracking line search, as pure functions of one fit's state.
+
+It is a proximal Newton method (Lee, Sun and Saunders, 2014). `step` is its one round, and costs one pass over the
+data. A compiled loop drives it for data on the device, and the host does for streamed or sparse data. What differs
+between them is the `Oracle`.
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxlogreg.core.penalties import Penalty
+
+ByTerm = Float[Array, "outputs terms"]  # θ, or anything that has a value for each of its entries
+Scalar = Float[Array, ""]
+Flag = Bool[Array, ""]
+
+SUFFICIENT_DECREASE = 1e-4  # Armijo's: the part of the promised gain that a step must deliver
+SHRINKAGE = (0.1, 0.5)  # the least and the most that remains of a rejected step
+SHORTEST_STEP = 1e-30  # below this part of a Newton step, the line search has failed
+VALUE_ROUNDING = 512  # in units of the precision: the relative error of a loss summed over many rows
+LOSS_ROUNDING = 16  # likewise, the absolute error of one row's loss
+MOST_CANCELLATION = 1 / 16  # of the precision's square root: the most error that cancelling terms may excuse
+
+
+class Terms(NamedTuple):
+    """What the iteration knows of each term of θ. One row serves every output.
+
+    Residuals are measured on the columns (x − origin) / unit, which need not be those that the fit works with.
+    """
+
+    penalty: Penalty
+    reach: ByTerm  # the largest size of the term's column
+    origin: ByTerm  # 0 for the intercept
+    unit: ByTerm  # 1 for the intercept
+
+
+class Stop(NamedTuple):
+    """When a fit has converged.
+
+    It has when every residual is under `enough`. It also has when they are under `needed`, and its next step is
+    trusted and negligible: smaller than `small_step`, or smaller than `noisy_step` and no longer shrinking.
+    """
+
+    enough: Any
+    needed: Any
+    small_step: Any
+    noisy_step: Any
+
+
+class Evaluation(NamedTuple):
+    """The loss at a point, without the penalty, and its gradient."""
+
+    loss: Scalar
+    gradient: ByTerm
+
+
+class Direction(NamedTuple):
+    """The minimum of the quadratic model, seen from the current point."""
+
+    step: ByTerm
+    signs: ByTerm  # a term stops at zero rather than take the opposite of its sign here; 0 leaves it free
+    size: Scalar  # relative to the point, in the measure of `Stop.small_step`
+    is_trusted: Flag  # whether a small size is evidence of an optimum
+
+
+class State(NamedTuple):
+    """One fit. `theta` is the best point so far, and `candidate` is the next to try."""
+
+    theta: ByTerm
+    objective: Scalar
+    loss: Scalar  # the objective without the penalty
+    gradient: ByTerm  # of the loss and the ridge
+    candidate: ByTerm
+    direction: Direction
+    length: Scalar  # the part of the direction's step that leads to the candidate
+    residual: Scalar  # the largest of `residuals`
+    passes: Int[Array, ""]
+    has_moved: Flag  # in the last round, and so needs a new direction
+    converged: Flag
+    running: Flag
+
+
+class Oracle(Protocol):
+    """The two questions that need the data, and the means of running a pure function for every fit at hand."""
+
+    def evaluate(self, state: State) -> Evaluation:
+        """The loss and its gradient at the candidate."""
+
+    def direction(self, state: State) -> Direction:
+        """A new direction from `theta`. It is ignored unless the fit has moved."""
+
+    def apply(self, update: Any, state: State, answer: Any) -> State:
+        """`update(state, answer, terms, stop)`."""
+
+
+def init(start: Any) -> State:
+    """The state before the first round, which evaluates `start`. Leading axes of `start` are separate fits."""
+    arrays = start.__array_namespace__()
+
+    def filled(value: Any, dtype: Any = start.dtype) -> Any:
+        return arrays.full(start.shape[:-2], value, dtype=dtype)
+
+    nothing = arrays.zeros_like(start)
+    return State(
+        theta=start,
+        objective=filled(arrays.inf),
+        loss=filled(arrays.inf),
+        gradient=nothing,
+        candidate=start,
+        direction=Direction(nothing, nothing, size=filled(arrays.inf), is_trusted=filled(False, bool)),
+        length=filled(1),
+        residual=filled(arrays.inf),
+        passes=filled(0, "int32"),
+        has_moved=filled(False, bool),
+        converged=filled(False, bool),
+        running=filled(True, bool),
+    )
+
+
+def step(state: State, oracle: Oracle) -> State:
+    """One round: try the candidate, and choose the next."""
+    state = oracle.apply(review, state, oracle.evaluate(state))
+    return oracle.apply(aim, state, oracle.direction(state))
+
+
+def review(state: State, evaluation: Evaluation, terms: Terms, stop: Stop) -> State:
+    """Move to the candidate if it lowers the objective enough. If not, shorten the step."""
+    objective = evaluation.loss + terms.penalty.value(state.candidate)
+    promised = _promised_change(state, terms.penalty)
+    ceiling = state.objective + SUFFICIENT_DECREASE * promised + _rounding(state, terms.reach)
+    accepted = jnp.isfinite(objective) & (objective <= ceiling)
+
+    theta = jnp.where(accepted, state.candidate, state.theta)
+    gradient = jnp.where(accepted, terms.penalty.add_ridge(evaluation.gradient, state.candidate), state.gradient)
+    length = jnp.where(accepted, state.length, state.length * _shrinkage(objective - state.objective, promised))
+    remaining = residuals(gradient, theta, terms)
+    converged = accepted & jnp.all(remaining <= stop.enough)
+    can_retreat = jnp.isfinite(state.objective) & (length > SHORTEST_STEP)
+    return state._replace(
+        theta=theta,
+        objective=jnp.where(accepted, objective, state.objective),
+        loss=jnp.where(accepted, evaluation.loss, state.loss),
+        gradient=gradient,
+        length=length,
+        residual=jnp.where(accepted, remaining.max(), state.residual),
+        passes=state.passes + 1,
+        has_moved=accepted & ~converged,
+        converged=converged,
+        running=~converged & (accepted | can_retreat),
+    )
+
+
+def aim(state: State, new: Direction, terms: Terms, stop: Stop) -> State:
+    """Take up the new direction after a move, stop if it is negligible, and place the next candidate."""
+    has_stalled = (new.size < stop.noisy_step) & (new.size > state.direction.size / 2)
+    is_negligible = new.is_trusted & ((new.size < stop.small_step) | has_stalled)
+    is_level = jnp.all(residuals(state.gradient, state.theta, terms) <= stop.needed)
+    converged = state.converged | (state.has_moved & is_negligible & is_level)
+
+    direction = Direction._make(jnp.where(state.has_moved, *pair) for pair in zip(new, state.direction, strict=True))
+    length = jnp.where(state.has_moved, 1, state.length)
+    candidate = state.theta + length * direction.step
+    return state._replace(
+        candidate=jnp.where(candidate * direction.signs < 0, 0, candidate),
+        direction=direction,
+        length=length,
+        converged=converged,
+        running=state.running & ~converged,
+    )
+
+
+def residuals(gradient: ByTerm, theta: ByTerm, terms: Terms) -> ByTerm:
+    """The size of each component of the least subgradient. All are zero at the optimum."""
+    recentred = gradient - terms.origin * gradient[:, :1]
+    return jnp.abs(terms.penalty.least_subgradient(recentred, theta)) / terms.unit
+
+
+def _promised_change(state: State, penalty: Penalty) -> Scalar:
+    """The change in the objective that its slopes promise at the candidate. It is never positive."""
+    change = state.gradient * (state.candidate - state.theta)
+    if penalty.l1 is not None:
+        change += penalty.l1 * (jnp.abs(state.candidate) - jnp.abs(state.theta))
+    return jnp.minimum(change.sum(), 0)
+
+
+def _rounding(state: State, reach: ByTerm) -> Scalar:
+    """A rise in the objective that could be rounding alone. The last steps gain less than that."""
+    precision = float(jnp.finfo(state.theta.dtype).eps)
+    cancellation = jnp.minimum(precision * jnp.sum(jnp.abs(state.theta) * reach), MOST_CANCELLATION * precision**0.5)
+    return precision * (VALUE_ROUNDING * jnp.abs(state.objective) + LOSS_ROUNDING) + cancellation
+
+
+def _shrinkage(rise: Scalar, promised: Scalar) -> Scalar:
+    """The minimum of the parabola through a rejected step, as a part of that step."""
+    least, most = SHRINKAGE
+    return jnp.fmin(jnp.fmax(promised / (2 * (promised - rise)), least), most)

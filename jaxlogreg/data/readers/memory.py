@@ -1,0 +1,56 @@
+"""Arrays, sparse matrices and data frames that are already in memory."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from jaxlogreg.data.table import Numbers, Source, Table
+from jaxlogreg.errors import InputError
+
+
+def as_source(X: Any) -> Source:
+    if isinstance(X, Source):
+        return X
+    if hasattr(X, "iloc") and hasattr(X, "columns"):  # pandas, whose columns may mix types
+        return Table(pa.table([column(values, "X") for _, values in X.items()], [str(name) for name in X.columns]))
+    if isinstance(X, dict):
+        if len({np.shape(values) for values in X.values()}) > 1:
+            raise InputError("The columns of X differ in length. Give each a value for every row.")
+        return Table(pa.table({str(name): column(values, name) for name, values in X.items()}))
+    if hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
+        return Table(pa.table(X))
+    try:
+        matrix: Any = sparse.csr_array(X, dtype=float) if sparse.issparse(X) else np.asarray(X)
+        if matrix.dtype.kind not in "fiub" or matrix.dtype.itemsize > 8:
+            matrix = matrix.astype(float, casting="unsafe" if matrix.dtype == object else "same_kind")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"X must be a rectangle of real numbers ({error}). For text, pass a table.") from None
+    if matrix.ndim != 2:
+        raise InputError(f"X must have the shape (rows, columns), not {matrix.shape}. Reshape it.")
+    if np.ma.is_masked(X):
+        raise InputError("X has masked values. To have gaps filled, pass a table.")
+    if sparse.issparse(matrix) and not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return Numbers(matrix, [f"x{index}" for index in range(1, matrix.shape[1] + 1)])
+
+
+def column(values: Any, name: str) -> Any:
+    """One value a row, as Arrow data."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if not hasattr(values, "iloc") and not isinstance(values, list):
+        values = np.asarray(values)
+    if np.ndim(values) != 1:
+        raise InputError(f"{name} must have one value a row, not the shape {np.shape(values)}. Flatten it.")
+    with suppress(pa.ArrowException, OverflowError):
+        array = pa.array(values, from_pandas=True)
+        if not isinstance(getattr(array.type, "value_type", array.type), pa.BaseExtensionType):
+            return array
+    # Numbers among words, intervals and periods are read as they would be from a file.
+    return pa.array(
+        [None if str(value) in ("None", "NaT") and not isinstance(value, str) else str(value) for value in values]
+    )

@@ -1,0 +1,68 @@
+"""Sparse rows on the device. A minibatch of them multiplies like a matrix, and is never made dense."""
+
+from dataclasses import dataclass, field
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy import sparse
+
+from jaxlogreg.plan.scaling import Scaling
+from jaxlogreg.runtime.design import Design
+from jaxlogreg.runtime.slabs import padded
+
+
+@dataclass(frozen=True)
+class SparseBatch:
+    """The matrix of these entries, less the outer product of `by_row` and `by_column`, which centres it."""
+
+    values: Array
+    row: Array
+    column: Array
+    by_row: Array
+    by_column: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.by_row), len(self.by_column)
+
+    @property
+    def T(self) -> "SparseBatch":
+        return SparseBatch(self.values, self.column, self.row, self.by_column, self.by_row)
+
+    def __rmatmul__(self, left: Array) -> Array:
+        products = self.values[:, None] * left.T[self.row]
+        sums = jax.ops.segment_sum(products, self.column, self.shape[1])
+        return sums.T - jnp.outer(left @ self.by_row, self.by_column)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class SparseRows:
+    """A CSR matrix less `shift`. Any m of its rows hold at most `capacities[m − 1]` entries."""
+
+    values: Array
+    columns: Array
+    starts: Array
+    shift: Array
+    capacities: tuple[int, ...] = field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, design: Design, scaling: Scaling, dtype: str, window: int) -> "SparseRows":
+        """The scaled rows, for minibatches of at most `window` of them."""
+        rows = sparse.vstack([design.block(span) for span in design.spans()], format="csr")
+        longest = np.sort(np.diff(rows.indptr))[::-1][:window]
+        capacities = padded(longest, window, int).cumsum().clip(1)
+        values = padded(rows.data / scaling.unit[rows.indices], rows.nnz + 1, dtype)
+        columns = padded(rows.indices, rows.nnz + 1, np.int32)
+        shift = (scaling.origin / scaling.unit).astype(dtype)
+        return cls(values, columns, rows.indptr, shift, tuple(capacities.tolist()))  # type: ignore[arg-type]
+
+    def batch(self, rows: Array, is_real: Array) -> SparseBatch:
+        lengths = jnp.where(is_real, self.starts[rows + 1] - self.starts[rows], 0)
+        slots = jnp.arange(self.capacities[len(rows) - 1])
+        row = jnp.repeat(jnp.arange(len(rows)), lengths, total_repeat_length=len(slots))
+        entry = jnp.minimum(slots + (self.starts[rows] + lengths - lengths.cumsum())[row], len(self.values) - 1)
+        values = jnp.where(slots < lengths.sum(), self.values[entry], 0)
+        return SparseBatch(values, row, self.columns[entry], jnp.ones(len(rows), values.dtype), self.shift)

@@ -1,0 +1,64 @@
+"""What the descent engine is given, and what it gives back."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxlogreg.core.rows import Observed
+from jaxlogreg.plan.scaling import Scaling
+from jaxlogreg.plan.weights import Split
+from jaxlogreg.runtime.design import Design, Points, Theta
+
+
+@dataclass(frozen=True)
+class DescentTask:
+    """What all trials of a sweep share. They work on the scaled columns."""
+
+    design: Design
+    scaling: Scaling  # with one value a column
+    observed: Observed
+    classes: int
+    weights: dict[str, np.ndarray]  # for each value of class_weight
+    scoring_weights: np.ndarray
+    split: Split
+    curve_rows: np.ndarray
+    keep_trajectory: bool
+    start: Theta | None  # in place of `init`
+
+    def to_theta(self, points: Points) -> Theta:
+        with np.errstate(all="ignore"):  # a diverged trial may overflow
+            coef = points[..., 1:] / self.scaling.unit
+            return np.concatenate([points[..., :1] - (coef @ self._origin)[..., None], coef], -1)
+
+    def to_points(self, theta: Theta) -> Points:
+        coef = theta[..., 1:]
+        return np.concatenate([theta[..., :1] + (coef @ self._origin)[..., None], coef * self.scaling.unit], -1)
+
+    @property
+    def _origin(self) -> np.ndarray:
+        return np.asarray(self.design.centre + self.scaling.origin)
+
+
+class DescentTrials(NamedTuple):
+    """What each trial came to. Every array has the trials first. Curves have an entry an epoch, and then NaN."""
+
+    points: Points  # the answer: that of the last finite epoch or, with patience, of the best
+    slope: Points  # the gradient there, on the rows of the curves
+    epochs_run: np.ndarray
+    kept_epoch: np.ndarray
+    start_objective: np.ndarray
+    objective: np.ndarray
+    train_loss: np.ndarray
+    train_accuracy: np.ndarray
+    validation_loss: np.ndarray
+    validation_accuracy: np.ndarray
+    trajectory: Points | None = None
+
+
+class FinalScores(NamedTuple):
+    """The scores of each trial's answer on all training rows."""
+
+    objective: np.ndarray
+    train_loss: np.ndarray
+    train_accuracy: np.ndarray

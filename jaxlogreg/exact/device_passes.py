@@ -1,0 +1,144 @@
+"""Passes over dense blocks on the devices. Each kernel is a function of the core, mapped over a slab of trials."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxlogreg.core import derivatives, losses
+from jaxlogreg.core.rows import Observed, Rows
+from jaxlogreg.core.theta import pack, unpack
+from jaxlogreg.runtime.blocks import PlacedBlocks
+from jaxlogreg.runtime.design import Design, Points, power_of_two_under
+from jaxlogreg.runtime.placement import HOST_WORKSPACE, Placement
+from jaxlogreg.runtime.slabs import padded
+
+# Slabs of trials and blocks of rows come in a few fixed shapes, so a new size seldom compiles anything.
+CPU_SLABS = (1, 8, 64)
+GPU_SLABS = (1, 16, 256)
+SPARE_SLABS = 3  # up to this many calls with one slab are cheaper than one call with the next
+CPU_BLOCK_ROWS = 2048
+CPU_BLOCK_LOGITS = 2**16  # what a core's cache holds
+GPU_BLOCK_VALUES = 2**26
+GPU_LEAST_ROWS = 1024
+SHARED_PRODUCT_TERMS = 32  # up to this many terms, the Hessians of many trials are best made together
+HESSIAN_VALUES = 2**21  # the most that a CPU holds while it forms the Hessians of one block
+HESSIAN_LEAST_ROWS = 64
+
+
+def each_trial(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel from `function(rows, point, ...)` of one trial. Each trial picks its own row of the weights."""
+
+    def kernel(rows: Rows, weighting: Array, *per_trial: Array) -> Any:
+        return jax.vmap(lambda own, *rest: function(rows._replace(weights=own), *rest))(
+            rows.weights[weighting], *per_trial
+        )
+
+    return jax.jit(kernel)
+
+
+@each_trial
+def _loss_and_gradient(rows: Rows, point: Array) -> tuple[Array, Array]:
+    loss, gradient = derivatives.loss_and_gradient(unpack(point), rows)
+    return loss, pack(gradient)
+
+
+@each_trial
+def _hessian_product(rows: Rows, point: Array, vector: Array) -> Array:
+    return pack(derivatives.hessian_product(unpack(point), rows, unpack(vector)))
+
+
+@each_trial
+def _hessian_diagonal(rows: Rows, point: Array) -> Array:
+    variances = losses.variances(rows.logits(unpack(point)), rows.observed.y, rows.weights)
+    return pack(derivatives.pull_back(variances, jnp.square(rows.X)))
+
+
+@partial(jax.jit, static_argnums=0)
+def _outer_sums(of_pairs: Callable[..., Array], rows: Rows, weighting: Array, points: Array) -> Array:
+    def by_pair(point: Array, weights: Array) -> Array:
+        return of_pairs(rows.logits(unpack(point)), rows.observed.y, weights)
+
+    return derivatives.outer_sums(rows.X, jax.vmap(by_pair)(points, rows.weights[weighting]))
+
+
+class DevicePasses:
+    """Sums over all rows for each trial. Points have an output for every class, if there are more than two."""
+
+    def __init__(self, design: Design, observed: Observed, weights: np.ndarray, placement: Placement) -> None:
+        self._design, self._placement = design, placement
+        self._blocks = PlacedBlocks(design, observed, weights, placement)
+
+    def evaluate(self, points: Points, weighting: np.ndarray) -> tuple[np.ndarray, Points]:
+        loss, gradient = self._total(_loss_and_gradient, self._shapes(points), weighting, points)
+        return loss, gradient
+
+    def hessian_diagonals(self, points: Points, weighting: np.ndarray) -> Points:
+        return self._total(_hessian_diagonal, self._shapes(points), weighting, points)[0]
+
+    def hessian_products(self, points: Points, weighting: np.ndarray) -> Callable[[Points, np.ndarray], Points]:
+        def times(vectors: Points, trials: np.ndarray) -> Points:
+            return self._total(_hessian_product, self._shapes(vectors), weighting[trials], points[trials], vectors)[0]
+
+        return times
+
+    def outer_sums(self, of_pairs: Callable[..., Array], points: Points, weighting: np.ndarray) -> np.ndarray:
+        """A matrix over the flattened point for each trial, from weights like `losses.pair_curvatures`."""
+        return self.second_order_total(partial(_outer_sums, of_pairs), weighting, points)
+
+    def second_order_total(self, kernel: Any, weighting: np.ndarray, points: Points, *more: np.ndarray) -> np.ndarray:
+        """The sum of a kernel that works on Hessians, in blocks small enough for them."""
+        trials, outputs, terms = points.shape
+        pairs = max(1, outputs * (outputs - 1) // 2)
+        _, few, many = CPU_SLABS
+        slab = many if trials > few and outputs * terms <= SHARED_PRODUCT_TERMS else 1
+        values_a_row = slab * pairs + terms * min(slab * pairs, terms // 2 + 1)
+        room = HESSIAN_VALUES if self._placement.on_cpu else GPU_BLOCK_VALUES
+        size = min(self._block_rows(slab * outputs), max(HESSIAN_LEAST_ROWS, power_of_two_under(room // values_a_row)))
+        threads = 1 + HOST_WORKSPACE // (8 * trials * (outputs * terms) ** 2)  # each holds a sum of its own
+        return self._total(kernel, (slab, size), weighting, points, *more, most_threads=threads)[0]
+
+    def _total(
+        self,
+        kernel: Callable[..., Any],
+        shapes: tuple[int, int],
+        weighting: np.ndarray,
+        *per_trial: np.ndarray,
+        most_threads: int | None = None,
+    ) -> list[np.ndarray]:
+        """One pass: each of the kernel's results, summed over the blocks."""
+        placement, count = self._placement, len(weighting)
+        slab, size = shapes[0], placement.divisible(shapes[1])
+        arrays = (weighting.astype(np.int32), *per_trial)
+        with jax.enable_x64(True):
+            slabs = placement.put(
+                [[padded(each[at : at + slab], slab) for each in arrays] for at in range(0, count, slab)]
+            )
+
+        def visit(span: slice) -> tuple[Any, ...]:
+            rows = self._blocks.rows(span, size)
+            sums = jax.tree.leaves([kernel(rows, *trials) for trials in slabs])
+            # On a CPU, waiting here keeps one block in memory a thread. A GPU is left to run ahead.
+            return tuple(map(np.asarray, sums) if placement.on_cpu else sums)
+
+        sums = self._design.fold(visit, size=size, threads=min(placement.threads, most_threads or placement.threads))
+        results = len(sums) // len(slabs)
+        return [np.concatenate(sums[result::results])[:count] for result in range(results)]
+
+    def _shapes(self, points: Points) -> tuple[int, int]:
+        """The number of trials and of rows in one call of a kernel."""
+        one, few, many = CPU_SLABS if self._placement.on_cpu else GPU_SLABS
+        slab = one if len(points) == 1 else few if len(points) <= SPARE_SLABS * few else many
+        return slab, self._block_rows(slab * points.shape[1])
+
+    def _block_rows(self, logits_a_row: int) -> int:
+        design = self._design
+        if self._placement.on_cpu:
+            in_cache = CPU_BLOCK_ROWS if logits_a_row * CPU_BLOCK_ROWS <= CPU_BLOCK_LOGITS else CPU_BLOCK_ROWS // 2
+            return min(design.dense_block_rows, in_cache)
+        fitting = power_of_two_under(GPU_BLOCK_VALUES // max(design.width, logits_a_row))
+        return max(GPU_LEAST_ROWS, min(fitting, 2 * power_of_two_under(len(design.held) - 1)))

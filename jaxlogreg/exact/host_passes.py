@@ -1,0 +1,142 @@
+"""Passes whose matrix stays on the host: a sparse one, or the few columns of a lasso's working set.
+
+Only the products are SciPy's or NumPy's, through the same `linear_logits` and `pull_back`. What is computed for
+each row is the core's, on the device.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxlogreg import model
+from jaxlogreg.core import derivatives, losses
+from jaxlogreg.core.rows import Observed
+from jaxlogreg.core.theta import pack, unpack
+from jaxlogreg.runtime.blocks import PlacedBlocks
+from jaxlogreg.runtime.design import Design, Matrix, Points, dense, with_ones
+from jaxlogreg.runtime.placement import HOST_WORKSPACE, Placement
+
+SLAB = 8  # trials in one call, unless there are so few that they go one at a time
+SMALL_BLOCK_ROWS = 1024
+
+
+def trial_logits(block: Matrix, points: Points) -> np.ndarray:
+    """The linear logits (trials, outputs, rows) of all the trials, from one product."""
+    stacked = unpack(points.reshape(-1, points.shape[-1]))
+    return np.reshape(model.linear_logits(stacked, block), (*points.shape[:2], block.shape[0]))
+
+
+def _pull_back(slopes: np.ndarray, block: Matrix) -> Points:
+    stacked = derivatives.pull_back(slopes.reshape(-1, block.shape[0]), block)
+    return pack(stacked).reshape(*slopes.shape[:2], -1)
+
+
+def _grams(block: Matrix, weights: np.ndarray) -> np.ndarray:
+    """Xᵀ·diag(w)·X for each row w of weights. BLAS halves the work when both factors are the same array."""
+    scaled = (block * np.sqrt(each)[:, None] for each in weights)
+    return np.array([dense(each.T @ each) for each in scaled])
+
+
+@cache
+def _for_trials(of_rows: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel from the core's `of_rows(z, y, weights, ...)` of one trial."""
+
+    def kernel(observed: Observed, weights: Array, weighting: Array, *logits: Array) -> Any:
+        def one(own: Array, linear: Array, *rest: Array) -> Any:
+            return of_rows(observed.complete(linear), observed.y, own, *rest)
+
+        return jax.vmap(one)(weights[weighting], *logits)
+
+    return jax.jit(kernel)
+
+
+class HostPasses:
+    """Sums over all rows for each trial. Points have an output for every class, if there are more than two."""
+
+    def __init__(self, design: Design, observed: Observed, weights: np.ndarray, placement: Placement) -> None:
+        self._design, self._placement = design, placement
+        self._blocks = PlacedBlocks(design, observed, weights, placement)
+        few_rows = not design.is_sparse or len(design.held) <= 2 * SMALL_BLOCK_ROWS
+        self._size = placement.divisible(SMALL_BLOCK_ROWS if few_rows else design.block_rows)
+
+    def evaluate(self, points: Points, weighting: np.ndarray) -> tuple[np.ndarray, Points]:
+        def visit(span: slice, slab: slice, block: Matrix) -> list[np.ndarray]:
+            logits = trial_logits(block, points[slab])
+            loss, slopes = self._by_row(derivatives.loss_and_slopes, span, weighting[slab], logits)
+            return [loss, _pull_back(slopes, block)]
+
+        loss, gradient = self._total(visit, len(points))
+        return loss, gradient
+
+    def hessian_diagonals(self, points: Points, weighting: np.ndarray) -> Points:
+        def visit(span: slice, slab: slice, block: Matrix) -> list[np.ndarray]:
+            (variances,) = self._by_row(losses.variances, span, weighting[slab], trial_logits(block, points[slab]))
+            return [_pull_back(variances, self._design.squared_block(span))]
+
+        return self._total(visit, len(points))[0]
+
+    def hessian_products(self, points: Points, weighting: np.ndarray) -> Callable[[Points, np.ndarray], Points]:
+        logits: dict[int, np.ndarray] = {}  # kept, which saves one product of three
+
+        def times(vectors: Points, trials: np.ndarray) -> Points:
+            def visit(span: slice, slab: slice, block: Matrix) -> list[np.ndarray]:
+                if span.start not in logits:
+                    logits[span.start] = trial_logits(block, points)
+                both = logits[span.start][trials[slab]], trial_logits(block, vectors[slab])
+                (changes,) = self._by_row(derivatives.slope_changes, span, weighting[trials[slab]], *both)
+                return [_pull_back(changes, block)]
+
+            return self._total(visit, len(vectors))[0]
+
+        return times
+
+    def hessians(self, points: Points, weighting: np.ndarray) -> np.ndarray:
+        def visit(span: slice, slab: slice, block: Matrix) -> list[np.ndarray]:
+            (by_pair,) = self._by_row(losses.pair_curvatures, span, weighting[slab], trial_logits(block, points[slab]))
+            whole = with_ones(block)
+            return [np.array([derivatives.join_pairs(_grams(whole, weights)) for weights in by_pair])]
+
+        threads = 1 + HOST_WORKSPACE // (8 * len(points) * points[0].size ** 2)  # each holds a sum of its own
+        return self._total(visit, len(points), threads)[0]
+
+    def row_variances(self, span: slice, point: Points, weighting: np.ndarray) -> np.ndarray:
+        """For one trial, the weighted trace of each row's curvature, over a span of any length."""
+        starts = range(span.start, span.stop, self._size)
+        parts = [slice(start, min(start + self._size, span.stop)) for start in starts]
+        found = (
+            self._by_row(losses.variances, at, weighting, trial_logits(self._design.block(at), point)) for at in parts
+        )
+        return np.concatenate([variances[0].sum(0) for (variances,) in found])
+
+    def _total(
+        self, visit: Callable[[slice, slice, Matrix], list[np.ndarray]], trials: int, most_threads: int | None = None
+    ) -> list[np.ndarray]:
+        """One pass: each of the results of `visit`, for every slab of trials, summed over the blocks."""
+        step = 1 if 2 * trials <= SLAB else SLAB
+        slabs = [slice(start, start + step) for start in range(0, trials, step)]
+
+        def visit_block(span: slice) -> tuple[np.ndarray, ...]:
+            block = self._design.block(span)
+            return tuple(map(np.concatenate, zip(*(visit(span, slab, block) for slab in slabs), strict=True)))
+
+        threads = min(self._placement.threads, most_threads or self._placement.threads)
+        return list(self._design.fold(visit_block, size=self._size, threads=threads))
+
+    def _by_row(
+        self, of_rows: Callable[..., Any], span: slice, weighting: np.ndarray, *logits: np.ndarray
+    ) -> list[np.ndarray]:
+        """The results of a function of the core, which sees the logits padded to a fixed shape."""
+        trials, outputs, rows = logits[0].shape
+        slab = 1 if trials == 1 else SLAB
+        padded = np.zeros((len(logits), slab, outputs, self._size))
+        for place, values in zip(padded, logits, strict=True):
+            place[:trials, :, :rows] = values
+        own = np.resize(weighting, slab).astype(np.int32)
+        with jax.enable_x64(True), self._placement.as_default():
+            found = _for_trials(of_rows)(*self._blocks.per_row(span, self._size), own, *padded)
+        arrays = [np.asarray(each)[:trials] for each in jax.tree.leaves(found)]
+        return [each if each.ndim == 1 else each[..., :rows] for each in arrays]

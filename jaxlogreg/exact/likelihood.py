@@ -1,0 +1,88 @@
+"""Labelled rows under several weightings, and the passes over them that give losses and derivatives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from jaxlogreg.core import losses
+from jaxlogreg.core.newton import Evaluation
+from jaxlogreg.core.rows import Observed
+from jaxlogreg.exact.device_passes import DevicePasses
+from jaxlogreg.exact.host_passes import HostPasses
+from jaxlogreg.runtime.design import Design, Points
+from jaxlogreg.runtime.placement import Placement
+
+SCATTERED = 0.1  # with a larger share of entries filled, a dense product forms a Hessian faster than a sparse one
+
+# H·vector for the vectors of some of the trials, which the second argument picks.
+Products = Callable[[Points, np.ndarray], Points]
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """Each row of `weights` is a weighting of the rows that sums to 1. A trial names its own by number.
+
+    Points are (trials, outputs, terms). With `has_baseline`, the first of more than two classes has logits of
+    zero, and no place in them.
+    """
+
+    design: Design
+    observed: Observed
+    classes: int
+    has_baseline: bool
+    weights: np.ndarray
+    placement: Placement = field(default_factory=Placement.current)
+
+    @property
+    def outputs(self) -> int:
+        return self.classes - 1 if self.has_baseline or self.classes == 2 else self.classes
+
+    def evaluate(self, points: Points, weighting: np.ndarray) -> Evaluation:
+        """Each trial's mean loss, and its gradient."""
+        loss, gradient = self._passes.evaluate(self.with_baseline(points), weighting)
+        return Evaluation(loss, gradient[:, -self.outputs :])
+
+    def hessians(self, points: Points, weighting: np.ndarray) -> np.ndarray:
+        """The Hessian of each trial's mean loss, over its flattened point."""
+        design = self.design
+        if design.is_sparse and design.matrix.nnz < SCATTERED * np.prod(design.matrix.shape, dtype=float):
+            return self.host_hessians(points, weighting)
+        return self._free_part(self.on_device.outer_sums(losses.pair_curvatures, self.with_baseline(points), weighting))
+
+    def host_hessians(self, points: Points, weighting: np.ndarray) -> np.ndarray:
+        """`hessians` with the matrix kept on the host, where a new number of columns compiles nothing."""
+        return self._free_part(self.on_host.hessians(self.with_baseline(points), weighting))
+
+    def gradient_spreads(self, points: Points, weighting: np.ndarray) -> np.ndarray:
+        """Σ weight·g·gᵀ over the rows' gradients: the middle of a sandwich."""
+        return self._free_part(self.on_device.outer_sums(losses.pair_spreads, self.with_baseline(points), weighting))
+
+    def hessian_diagonals(self, points: Points, weighting: np.ndarray) -> Points:
+        return self._passes.hessian_diagonals(self.with_baseline(points), weighting)[:, -self.outputs :]
+
+    def hessian_products(self, points: Points, weighting: np.ndarray) -> Products:
+        """The trials' Hessians as an operator, for when they are too large to form."""
+        times = self._passes.hessian_products(self.with_baseline(points), weighting)
+        return lambda vectors, trials: times(self.with_baseline(vectors), trials)[:, -self.outputs :]
+
+    def with_baseline(self, points: Points) -> Points:
+        """The points with a row of zeros for any baseline, as the core's softmax needs them."""
+        return np.pad(points, ((0, 0), (1, 0), (0, 0))) if self.has_baseline else points
+
+    def _free_part(self, matrices: np.ndarray) -> np.ndarray:
+        size = self.outputs * (self.design.width + 1)
+        return matrices[:, -size:, -size:]
+
+    @cached_property
+    def on_device(self) -> DevicePasses:
+        return DevicePasses(self.design, self.observed, self.weights, self.placement)
+
+    @cached_property
+    def on_host(self) -> HostPasses:
+        return HostPasses(self.design, self.observed, self.weights, self.placement)
+
+    @property
+    def _passes(self) -> DevicePasses | HostPasses:
+        return self.on_host if self.design.is_sparse else self.on_device

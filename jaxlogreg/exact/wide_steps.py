@@ -1,0 +1,62 @@
+"""Newton steps that form no matrix over all terms: a working set if the lasso allows one, else conjugate gradients."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from jaxlogreg.core.newton import State
+from jaxlogreg.exact import active_set, conjugate_gradients
+from jaxlogreg.exact.problem import Problem
+from jaxlogreg.exact.streamed import Proposal
+from jaxlogreg.runtime import slabs
+from jaxlogreg.runtime.design import Points
+
+MAX_WORKING_SET = 1000
+MAX_WORKING_OPERATIONS = 2e9
+GROWTH = (0.1, 1)  # the least and the most by which a working set outgrows the terms in use
+
+
+class WideSteps:
+    """The gradient always covers every column, so a working set cannot hide a violation of optimality."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+
+    def propose(self, state: State, trials: np.ndarray) -> Proposal:
+        problem, shape = self._problem, (len(trials), *state.theta.shape[1:])
+        steps, signs, slopes, free = np.zeros(shape), np.zeros(shape), np.zeros(shape), np.zeros(shape, bool)
+        for at, trial in enumerate(trials):
+            penalty, point, gradient = slabs.take(problem.penalty, trial), state.theta[trial], state.gradient[trial]
+            slope = penalty.least_subgradient(gradient, point)
+            l1 = np.broadcast_to(0.0 if penalty.l1 is None else penalty.l1, point.shape).ravel()
+            terms = active_set.widened_support(slope.ravel(), point.ravel(), l1, self._growth(point))
+            if len(terms) <= MAX_WORKING_SET and problem.design.rows * len(terms) ** 2 <= MAX_WORKING_OPERATIONS:
+                hessian = self._hessian(trial, point, terms)
+                steps[at].flat[terms] = active_set.newton_step(
+                    hessian, gradient.flat[terms], point.flat[terms], l1[terms]
+                )
+            else:
+                free[at].flat[terms], slopes[at] = True, slope
+                signs[at] = 0 if penalty.l1 is None else penalty.orthant(slope, point)
+        if (large := free.any((1, 2))).any():
+            points = state.theta[trials[large]]
+            steps[large] = conjugate_gradients.solve(problem, trials[large], points, slopes[large], free[large])
+        return Proposal(steps, signs)
+
+    def _growth(self, point: Points) -> float:
+        """An optimum has no more terms than rows, and a larger set would only be singular."""
+        most = self._problem.design.rows * len(point)
+        return float(np.clip(most / max(1, int(np.count_nonzero(point))) - 1, *GROWTH))
+
+    def _hessian(self, trial: int, point: Points, terms: np.ndarray) -> np.ndarray:
+        """The Hessian over `terms` of the flattened point, which include every one that is not zero."""
+        problem = self._problem
+        output, term = np.divmod(terms, point.shape[1])
+        used, place = np.unique(term, return_inverse=True)  # the intercept is always among them
+        narrow = replace(problem.likelihood, design=problem.design.select(used[1:] - 1))
+        (hessian,) = narrow.host_hessians(point[None, :, used], problem.weighting[[trial]])
+        if len(point) > 1:
+            places = output * len(used) + place
+            hessian = hessian[np.ix_(places, places)]
+        np.einsum("ii->i", hessian)[:] += problem.penalty.l2[trial].flat[terms]
+        return hessian

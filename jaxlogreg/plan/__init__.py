@@ -1,0 +1,1 @@
+"""What is to be fitted: validated settings, their grid of trials, and the row weights of splits and resamples."""

@@ -1,0 +1,1 @@
+"""A fitted model, its scores, and how results show themselves."""

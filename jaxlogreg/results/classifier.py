@@ -1,0 +1,192 @@
+"""One fitted model with its schema: it predicts, describes itself, and is saved as JSON."""
+
+import json
+import os
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from jaxlogreg.core.theta import unpack
+from jaxlogreg.data import readers
+from jaxlogreg.data.schema import Findings, Schema
+from jaxlogreg.data.table import Numbers, Table
+from jaxlogreg.errors import DataWarning, InputError
+from jaxlogreg.model import Params
+from jaxlogreg.plan.settings import Data, Settings
+from jaxlogreg.results import prediction
+from jaxlogreg.results.display import Displayed
+from jaxlogreg.runtime import files
+from jaxlogreg.runtime.design import Design, Theta
+
+FORMAT = "jaxlogreg-model"
+VERSION = 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Classifier(Displayed):
+    """`theta` has a row for each output, with the intercept first. `details` says how it was fitted."""
+
+    schema: Schema
+    theta: Theta
+    threshold: float = 0.5
+    details: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def coef(self) -> np.ndarray:
+        return self.params.coef
+
+    @property
+    def intercept(self) -> Any:
+        return self.params.intercept
+
+    @property
+    def params(self) -> Params:
+        """For the pure functions of `jaxlogreg.model`."""
+        return unpack(self.theta)
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The labels, in the order of the columns of `predict_proba`. Of two, the second is the positive one."""
+        return np.array(self.schema.classes)
+
+    @property
+    def residual(self) -> float | None:
+        """For an exact fit, the largest component of the least subgradient."""
+        return self.details.get("residual")
+
+    @property
+    def dropped_terms(self) -> list[str]:
+        return list(self.details.get("dropped_terms", []))
+
+    def stream(self, X: Any, findings: Findings, data: Data) -> Iterator[tuple[Table | Numbers, np.ndarray]]:
+        """Batches of X, which hold the target too if X has it, each with its logits (rows, outputs)."""
+        schema = self.schema
+        for source in readers.stream(X, schema.columns, data, schema.decimal):
+            names = (
+                []
+                if isinstance(source, Numbers)
+                else [name for name in (*schema.columns, schema.target) if source.has(name)]
+            )
+            for batch in [source] if isinstance(source, Numbers) else source.batches(names):
+                design = Design.of(schema.encode(batch, findings))
+                yield batch, prediction.logits(design, self.theta, np.arange(batch.rows))
+
+    def logits(self, X: Any, **reading: str) -> np.ndarray:
+        """(rows, outputs): one output for two classes. A file may need `encoding` or `decimal`."""
+        findings = Findings()
+        logits = np.concatenate(
+            [logits for _, logits in self.stream(X, findings, Settings.parse(reading, descent=False).data)]
+        )
+        for note in findings.about_levels():
+            warnings.warn(note, DataWarning, stacklevel=3)
+        return logits
+
+    def predict_proba(self, X: Any, **reading: str) -> np.ndarray:
+        return prediction.probabilities(self.logits(X, **reading))
+
+    def predict(self, X: Any, **reading: str) -> np.ndarray:
+        """The user's own labels."""
+        return self.classes[prediction.decide(self.logits(X, **reading), self.threshold)]
+
+    def by_term(self, values: Any) -> dict[str, Any]:
+        """{term: value} or {class: {term: value}}, without dropped terms or a baseline class."""
+        dropped = set(self.dropped_terms)
+        rows = [
+            {term: value for term, value in zip(self.schema.terms, row, strict=True) if term not in dropped}
+            for row in np.asarray(values).tolist()
+        ]
+        if len(rows) == 1:
+            return rows[0]
+        return dict(
+            list(zip(map(str, self.schema.classes), rows, strict=True))[self.details.get("has_baseline", False) :]
+        )
+
+    def table(self, **columns: Any) -> pa.Table:
+        """A row for each entry of `by_term`, from columns shaped like `theta`."""
+        names, dropped, (outputs, terms) = self.schema.terms, set(self.dropped_terms), self.theta.shape
+        labels = {"class": np.repeat([str(label) for label in self.schema.classes], terms)} if outputs > 1 else {}
+        table = pa.table({**labels, "term": names * outputs, **{name: np.ravel(columns[name]) for name in columns}})
+        shown = np.tile([term not in dropped for term in names], (outputs, 1))
+        shown[0] &= not self.details.get("has_baseline", False)
+        return table.filter(shown.ravel())
+
+    def summary(self) -> pa.Table:
+        """The coefficient table. Only an unpenalised or Firth fit has errors, tests and 95% intervals."""
+        columns = {"coefficient": self.theta}
+        with np.errstate(all="ignore"):
+            if "std_errors" in self.details:
+                from scipy.special import ndtr, ndtri  # slow to import
+
+                errors = np.array(self.details["std_errors"])
+                z, margin = self.theta / errors, ndtri(0.975) * errors
+                columns |= {"std_error": errors, "z": z, "p": 2 * ndtr(-np.abs(z))}
+                columns |= {"lower": self.theta - margin, "upper": self.theta + margin}
+            return self.table(**columns, odds_ratio=np.exp(self.theta))
+
+    @property
+    def answer(self) -> str:
+        return str(self.details.get("answer", f"A logistic model of {self.schema.target!r}."))
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self.details.get("notes", []))
+
+    def to_json(self) -> str:
+        stored = _Stored(
+            format=FORMAT, version=VERSION, threshold=self.threshold, data=self.schema, terms=self.schema.terms,
+            values=self.theta.tolist(), details=self.details,
+        )  # fmt: skip
+        return stored.model_dump_json(indent=1) + "\n"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model atomically. It may replace another model, but no other kind of file."""
+        path = Path(path)
+        if path.is_file() and path.stat().st_size:
+            with path.open("rb") as file:
+                if FORMAT.encode() not in file.read(100):
+                    raise InputError(f"{path} exists and is not a model. Choose another name.")
+        files.write(path, self.to_json())
+
+
+class _Stored(BaseModel):
+    """Version 1 of model.json. docs/files.md describes it."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    format: str
+    version: int = Field(ge=1)
+    threshold: float = Field(gt=0, lt=1)
+    data: Schema
+    terms: list[str]
+    values: list[list[float]]
+    details: dict[str, Any]
+
+
+def load(path: str | os.PathLike[str]) -> Classifier:
+    """A model from its file, or from the run folder that holds it."""
+    path = Path(path) / "model.json" if Path(path).is_dir() else Path(path)
+    try:
+        content = json.loads(path.read_bytes())
+        if not isinstance(content, dict) or content.get("format") != FORMAT:
+            raise ValueError("it does not name the model format")
+        newer = content["version"] > VERSION
+        if not newer:
+            stored = _Stored.model_validate(content)
+            values, classes = np.array(stored.values), len(stored.data.classes)
+            if stored.terms != stored.data.terms or values.shape != (classes if classes > 2 else 1, len(stored.terms)):
+                raise ValueError("its coefficients do not match its columns")
+            if np.shape(stored.details.get("std_errors", values)) != values.shape:
+                raise ValueError("its standard errors do not match its coefficients")
+            return Classifier(stored.data, values, stored.threshold, stored.details)
+    except OSError as error:
+        raise InputError(f"Cannot read the model {path}: {error.strerror}. Give the path of a model.json.") from None
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        cause = "{loc}: {msg}".format(**error.errors()[0]) if isinstance(error, ValidationError) else error
+        raise InputError(f"{path} is damaged, or is not a model ({cause!s:.120}). Restore it, or fit again.") from None
+    raise InputError(f"{path} has format version {content['version']}, newer than {VERSION}. Upgrade jaxlogreg.")

@@ -1,0 +1,45 @@
+"""Scores of predictions: accuracy, log-loss, the ROC curve and the confusion matrix."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.results import prediction
+
+
+def roc(score: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """False and true positive rates at each distinct score, from (0, 0) to (1, 1)."""
+    _, rank = np.unique(-score, return_inverse=True)
+    false, true = (np.r_[0, np.bincount(rank, weights * side).cumsum()] for side in (~positive, positive))
+    return false / false[-1], true / true[-1]
+
+
+def one_against_rest(
+    logits: np.ndarray, y: np.ndarray, weights: np.ndarray
+) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """The ROC curve of the positive class, or of each of more than two, where the rows allow one."""
+    # Logits still order the rows where probabilities have rounded to 1.
+    scores = {1: logits[:, 0]} if logits.shape[1] == 1 else dict(enumerate(prediction.log_probabilities(logits).T))
+    return {
+        label: roc(score, y == label, weights)
+        for label, score in scores.items()
+        if weights[y == label].any() and weights[y != label].any()
+    }
+
+
+def auc(logits: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float | None:
+    """The area under the ROC curve, as a mean over more than two classes. None if the rows have one class."""
+    areas = [np.trapezoid(true, false) for false, true in one_against_rest(logits, y, weights).values()]
+    return float(np.mean(areas)) if areas else None
+
+
+def score(logits: np.ndarray, y: np.ndarray, weights: np.ndarray, threshold: float) -> dict[str, Any]:
+    """Weighted accuracy, log-loss, AUC and confusion matrix (a row per true class)."""
+    confusion = np.zeros((max(2, logits.shape[1]),) * 2)
+    np.add.at(confusion, (y, prediction.decide(logits, threshold)), weights)
+    return {
+        "accuracy": float(confusion.trace() / confusion.sum()),
+        "log_loss": float(np.average(prediction.row_losses(logits, y), weights=weights)),
+        "auc": auc(logits, y, weights),
+        "confusion": confusion.tolist(),
+    }

@@ -1,0 +1,93 @@
+"""The model's own functions on any number of rows, in float64 and in blocks of a fixed shape."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxlogreg import model
+from jaxlogreg.core.rows import Observed
+from jaxlogreg.core.theta import unpack
+from jaxlogreg.model import Params
+from jaxlogreg.runtime import slabs
+from jaxlogreg.runtime.design import Design, Theta, power_of_two_under
+from jaxlogreg.runtime.placement import Placement
+
+BLOCK_LOGITS = 2**13
+BRIEF_LOGITS = 2**22  # for fewer, optimising the code would take longer than running it
+
+
+def logits(design: Design, theta: Theta, rows: np.ndarray) -> np.ndarray:
+    """The logits (rows, outputs) of ascending rows, from whichever processes hold them."""
+    mine, size = design.local(rows), design.block_rows
+    blocks = (design.matrix[mine[start : start + size]] for start in range(0, len(mine), size))
+    found = [block_logits(block, theta, size) for block in blocks]
+    return design.from_all(np.concatenate(found, 1).T if found else np.empty((0, len(theta))))
+
+
+def block_logits(block: Any, theta: Theta, size: int) -> np.ndarray:
+    """The logits (outputs, rows) of at most `size` rows. A sparse block is multiplied by SciPy."""
+    if not isinstance(block, np.ndarray):
+        return np.asarray(model.linear_logits(unpack(theta), block))
+    with jax.enable_x64(True):
+        z = slabs.compiled(model.linear_logits, is_brief=False)(unpack(theta), slabs.padded(block, size, float))
+    return np.asarray(z)[:, : len(block)]
+
+
+def trial_losses(block: Any, stacked: Theta, outputs: int, observed: Observed, size: int) -> np.ndarray:
+    """The log-losses (trials, rows) of at most `size` rows, from the trials' outputs one above another."""
+    observed = jax.tree.map(lambda values: slabs.padded(values, size, float), observed)
+    with jax.enable_x64(True):
+        if isinstance(block, np.ndarray):
+            losses = _dense_losses(unpack(stacked), slabs.padded(block, size, float), observed, outputs)
+        else:
+            losses = _losses(slabs.padded(block_logits(block, stacked, size).T, size).T, observed, outputs)
+    return np.asarray(losses)[:, : block.shape[0]]
+
+
+@partial(jax.jit, static_argnames="outputs")
+def _dense_losses(stacked: Params, X: Array, observed: Observed, outputs: int) -> Array:
+    return _losses(model.linear_logits(stacked, X), observed, outputs)
+
+
+@partial(jax.jit, static_argnames="outputs")
+def _losses(linear: Array, observed: Observed, outputs: int) -> Array:
+    by_trial = linear.reshape(-1, outputs, linear.shape[1])
+    return jax.vmap(lambda z: _cross_entropy(observed.complete(z), observed.y))(by_trial)
+
+
+def probabilities(logits: np.ndarray) -> np.ndarray:
+    """(rows, classes) from (rows, outputs)."""
+    return _by_row(model.class_probabilities, logits)
+
+
+def log_probabilities(logits: np.ndarray) -> np.ndarray:
+    return _by_row(model.log_probabilities, logits)
+
+
+def decide(logits: np.ndarray, threshold: float) -> np.ndarray:
+    """The number of each row's predicted class."""
+    return _by_row(model.decide, logits, np.full(len(logits), threshold))
+
+
+def row_losses(logits: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The log-loss of each row."""
+    return _by_row(_cross_entropy, logits, y.astype(float))
+
+
+def _cross_entropy(z: Array, y: Array) -> Array:
+    return model.cross_entropy(z, model.targets(y, z))
+
+
+def _by_row(function: Callable[..., Array], logits: np.ndarray, *per_row: np.ndarray) -> np.ndarray:
+    """`function(z, ...)` of the model, with the rows first in what it is given and in what it returns."""
+    kernel = slabs.compiled(function, Placement.current().on_cpu and logits.size <= BRIEF_LOGITS)
+    size, found = power_of_two_under(BLOCK_LOGITS // logits.shape[1]), []
+    with jax.enable_x64(True):
+        for start in range(0, max(len(logits), 1), size):
+            block = (slabs.padded(values[start : start + size], size, float).T for values in (logits, *per_row))
+            found.append(np.asarray(kernel(*block)).T)
+    return np.concatenate(found)[: len(logits)]

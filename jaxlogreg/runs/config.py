@@ -1,0 +1,110 @@
+"""Reading and writing configs, and overriding their keys from the command line."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from jaxlogreg.data import builtin
+from jaxlogreg.errors import InputError, suggestion
+from jaxlogreg.plan.settings import HOME, SWEEPABLE, Settings, full_name
+
+SECTIONS = ("data", "model", "train", "sweep")
+TEXT_KEYS = ("source", "target", "positive", "weights", "encoding", "decimal")
+NAME_LISTS = ("features", "exclude", "categorical")
+DEFAULT_RATES = {"log": [1e-4, 100], "count": 31}
+
+
+def read(path: Path) -> tuple[dict[str, Any], bool]:
+    """A config's keys, and whether it has [train] or sweeps a key of it."""
+    try:
+        document = tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the config {path}: {error.strerror}. Check the path.") from None
+    except ValueError as error:
+        raise InputError(
+            f"{path} is not valid TOML in UTF-8: {error}. For a data file, use `sweep` or `fit`."
+        ) from None
+    keys: dict[str, Any] = {}
+    for name, content in document.items():
+        entries = (
+            {f"{name}.{key}": value for key, value in content.items()} if isinstance(content, dict) else {name: content}
+        )
+        for dotted, value in entries.items():
+            key = _key(dotted)
+            if key in keys:
+                raise InputError(f"{full_name(key)} affects no trial, because sweep.{key} replaces it. Remove one.")
+            keys[key] = _as_axis(dotted, value)
+        if not entries and name not in SECTIONS:
+            raise InputError(f"Unknown section [{name}]. {suggestion(name, SECTIONS)}")
+    if isinstance(keys.get("source"), str):
+        keys["source"] = locate(keys["source"], path.parent)
+    return keys, "train" in document or any(HOME[key] == "train" for key in keys)
+
+
+def locate(source: str, folder: Path) -> str:
+    return source if source in builtin.TARGETS else str((folder / Path(source).expanduser()).absolute())
+
+
+def override(assignment: str) -> tuple[str, Any]:
+    """The key and value of `section.key=VALUE`."""
+    dotted, equals, text = assignment.partition("=")
+    if not equals:
+        raise InputError(f"--set takes section.key=VALUE, not {assignment!r}.")
+    key = _key(dotted.strip())
+    return key, _as_axis(dotted.strip(), value_of(key, text))
+
+
+def value_of(key: str, text: str) -> Any:
+    """A TOML value, a bare word, or several of either between commas."""
+    text = text.strip()
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        if key not in TEXT_KEYS and ("," in text or text.startswith("[")) and not text.startswith("{"):
+            parts = [part.strip() for part in text.removeprefix("[").removesuffix("]").split(",")]
+            return parts if key in NAME_LISTS else [value_of(key, part) for part in parts]
+        try:
+            value = float(text)  # such as .5
+        except ValueError:
+            value = text
+    if key in (*TEXT_KEYS, *NAME_LISTS) and not isinstance(value, list):
+        value = value if isinstance(value, str) else text
+        return [value] if key in NAME_LISTS else locate(value, Path()) if key == "source" else value
+    return value
+
+
+def with_default_grid(keys: dict[str, Any]) -> dict[str, Any]:
+    """The keys, with an axis for each of learning rate, optimizer and seed that they leave open."""
+    chosen = Settings.parse({"optimizer": "momentum" if "momentum" in keys else None} | keys, descent=True)
+    defaults: dict[str, Any] = {
+        "optimizer": "sgd" if any(chosen.values("l1")) else ["sgd", "momentum", "adam"],
+        "learning_rate": DEFAULT_RATES,
+        "seed": [0, 1, 2] if chosen.is_random else None,
+    }
+    return defaults | keys
+
+
+def to_toml(settings: Settings) -> str:
+    """Every setting in effect. Running it repeats the run."""
+    document: dict[str, Any] = {"data": {}, "model": {}} | ({"train": {}} if settings.descent else {})
+    keys = settings.in_effect()
+    for key in (key for key in keys if key not in settings.axes):
+        (document[HOME[key]] if HOME[key] else document)[key] = keys[key]
+    return tomli_w.dumps(document | ({"sweep": settings.axes} if settings.axes else {}))
+
+
+def _key(dotted: str) -> str:
+    names = {full_name(key): key for key in HOME} | {f"sweep.{key}": key for key in SWEEPABLE}
+    if dotted in names:
+        return names[dotted]
+    section, _, key = dotted.rpartition(".")
+    if key in HOME:
+        cause = "cannot be swept" if section == "sweep" else "is in the wrong section"
+        raise InputError(f"{dotted} {cause}. Did you mean {full_name(key)!r}?")
+    raise InputError(f"Unknown setting {dotted!r}. {suggestion(dotted, names)}")
+
+
+def _as_axis(dotted: str, value: Any) -> Any:
+    return [value] if dotted.startswith("sweep.") and not isinstance(value, list | dict) and value != "auto" else value

@@ -1,0 +1,89 @@
+"""Predictions for a file, as CSV, a batch at a time."""
+
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from jaxlogreg.data.schema import Findings
+from jaxlogreg.data.table import Numbers, Table
+from jaxlogreg.errors import listing
+from jaxlogreg.plan.settings import Data
+from jaxlogreg.results import metrics, prediction
+from jaxlogreg.results.classifier import Classifier
+from jaxlogreg.results.display import csv_bytes
+
+SCORED_VALUES = 2**21  # beyond this many logits, AUC comes from a random sample of the rows
+
+
+@dataclass(frozen=True)
+class Predicted:
+    rows: int
+    scores: dict[str, Any] | None
+    notes: list[str]
+
+
+class _Tally:
+    """Scores of a stream of rows in bounded memory. All but AUC are exact at any length."""
+
+    def __init__(self, model: Classifier) -> None:
+        self._threshold, self._random = model.threshold, np.random.default_rng(0)
+        self._confusion = np.zeros((len(model.classes),) * 2)
+        self._loss, self._share = 0.0, 1.0
+        self._kept: list[np.ndarray] = []  # rows of a random priority, the class and the logits
+
+    def add(self, logits: np.ndarray, y: np.ndarray) -> None:
+        predicted = prediction.decide(logits, self._threshold)
+        np.add.at(self._confusion, (y, predicted), 1)
+        self._loss += prediction.row_losses(logits, y).sum()
+        rows = np.column_stack([self._random.random(len(y)), y, logits])
+        self._kept.append(rows[rows[:, 0] < self._share])
+        if sum(map(len, self._kept)) * logits.shape[1] > SCORED_VALUES:
+            self._share /= 2
+            self._kept = [rows[rows[:, 0] < self._share] for rows in self._kept]
+
+    def scores(self) -> dict[str, Any] | None:
+        if not (count := self._confusion.sum()):
+            return None
+        rows = np.concatenate(self._kept)
+        auc = metrics.auc(rows[:, 2:], rows[:, 1].astype(int), np.ones(len(rows)))
+        scores = {"accuracy": self._confusion.trace() / count, "log_loss": self._loss / count, "auc": auc}
+        return scores | {"confusion": self._confusion.astype(int).tolist(), "auc_rows": len(rows), "rows": int(count)}
+
+
+def write_predictions(model: Classifier, source: str, data: Data, sink: BinaryIO) -> Predicted:
+    findings, tally, rows = Findings(), _Tally(model), 0
+    strangers: dict[str, int] = {}
+    skipped: list[int] = []
+    next_line = 0
+    labels, target = model.schema.classes, model.schema.target
+    for number, (batch, logits) in enumerate(model.stream(source, findings, data)):
+        probabilities = prediction.probabilities(logits)
+        names = (
+            {"probability": 1} if len(labels) == 2 else {f"probability[{label}]": at for at, label in enumerate(labels)}
+        )
+        predicted = pa.array(labels).take(prediction.decide(logits, model.threshold))
+        table = pa.table({"prediction": predicted, **{name: probabilities[:, at] for name, at in names.items()}})
+        sink.write(csv_bytes(table, header=not number))
+        rows += len(table)
+        if isinstance(batch, Table) and batch.from_text and batch.rows:
+            next_line = next_line or batch.lines[0]
+            skipped += np.setdiff1d(np.arange(next_line, batch.lines[-1]), batch.lines)[: 20 - len(skipped)].tolist()
+            next_line = batch.lines[-1] + 1
+        if (batch.extra if isinstance(batch, Numbers) else batch).has(target) and target not in model.schema.columns:
+            y, unknown = batch.cells(target).places([str(label) for label in labels])
+            tally.add(logits[y >= 0], y[y >= 0])
+            strangers |= dict(list(unknown.items())[: 20 - len(strangers)])
+
+    notes = findings.about_levels()
+    if gaps := [f"{name!r} ({count:,})" for name, count in findings.gaps.items() if count]:
+        notes.append(f"Gaps were filled as in training: {', '.join(gaps[:20])}{', …' * (len(gaps) > 20)}.")
+    if skipped:
+        notes.append(f"Empty rows have no prediction. The file's first are rows {listing(skipped, 20)}.")
+    if strangers:
+        notes.append(f"Rows labelled {listing(list(strangers))} are not scored: the classes are {listing(labels)}.")
+    scores = tally.scores()
+    if scores and scores["auc_rows"] < scores["rows"]:
+        notes.append(f"AUC is estimated from {scores['auc_rows']:,} random rows.")
+    return Predicted(rows, scores, notes)

@@ -1,0 +1,107 @@
+"""From settings to a study, and from the study to a run folder."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jaxlogreg.data import dataset
+from jaxlogreg.errors import ConvergenceError, InputError
+from jaxlogreg.plan.settings import Settings
+from jaxlogreg.results.display import Displayed, csv_bytes
+from jaxlogreg.runs import config, summary
+from jaxlogreg.runs.folder import RunFolder, identify
+from jaxlogreg.runtime import cluster
+from jaxlogreg.runtime.chunks import SILENT, Monitor
+from jaxlogreg.runtime.stopwatch import stopwatch
+from jaxlogreg.studies.study import Study, conduct
+
+
+@dataclass(frozen=True, repr=False)
+class Run(Displayed):
+    """A finished experiment. `results` is the content of summary.json."""
+
+    folder: Path
+    study: Study
+    results: dict[str, Any]
+
+    @property
+    def answer(self) -> str:
+        return self.study.headline.answer
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.study.notes, f"Files are in {self.folder}."]
+
+    def summary(self) -> Any:
+        return self.study.headline.summary()
+
+    def __getattr__(self, name: str) -> Any:
+        """`best`, `trials`, `coef` and the rest come from the sweep, the cross-validation or the model."""
+        return getattr(self.study if hasattr(Study, name) else self.study.headline, name)
+
+
+def run(
+    path: str | os.PathLike[str], out: str | os.PathLike[str] | None = None, resume: bool = False, **settings: Any
+) -> Run:
+    """Run a config, with any settings replaced, and write its folder (by default, under runs/)."""
+    keys, descent = config.read(Path(path))
+    parsed = Settings.parse(keys | settings, descent=descent)
+    return execute(parsed, Path(path).stem, None if out is None else Path(out), resume)
+
+
+def execute(
+    settings: Settings,
+    name: str,
+    out: Path | None,
+    resume: bool,
+    on_data: Callable[[dict[str, Any]], None] = lambda account: None,
+    on_progress: Callable[[float], None] = lambda fraction: None,
+) -> Run:
+    """Every process of a run calls this. Only the first writes."""
+    if settings.data.source is None:
+        raise InputError("The config names no data. Set source in [data].")
+    if any(map(callable, settings.values("loss") + settings.values("optimizer"))):
+        raise InputError("A run must be repeatable from its config. Pass a function of your own to sweep instead.")
+    identity = identify(settings)
+    digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()
+    path = out or Path("runs") / f"{name}-{digest[:8]}"
+    if len(set(cluster.gather_bytes(digest.encode()))) > 1:
+        raise InputError("The processes were given different data or settings. Launch them all alike.")
+    with cluster.sharing_errors():
+        if cluster.is_leader() and resume and not out and not path.exists():
+            raise InputError(f"There is no run to resume at {path}: the data or the config changed, or it used --out.")
+        folder = RunFolder(path, identity, resume, on_progress) if cluster.is_leader() else None
+
+    data = dataset.prepare(settings.data.source, None, None, settings)
+    on_data(data.account)
+    monitor: Monitor = folder or SILENT
+    try:
+        with stopwatch() as seconds:
+            study = conduct(data, settings, monitor)
+    except (InputError, ConvergenceError):
+        if folder:
+            folder.give_up()
+        raise
+    results = summary.summarise(study, seconds)
+    if folder:
+        _write(folder, study, results)
+    return Run(path, study, results)
+
+
+def _write(folder: RunFolder, study: Study, results: dict[str, Any]) -> None:
+    from jaxlogreg.report import page  # matplotlib is slow to import, and the library alone has no need of it
+
+    text = config.to_toml(study.settings)
+    folder.write("config.toml", text)
+    folder.write("trials.csv", csv_bytes(study.trials))
+    folder.write("history.csv", csv_bytes(study.history))
+    if study.best:
+        folder.write("model.json", study.best.to_json())
+    for name, content in page.render(study, results, text).items():
+        folder.write(name, content)
+    folder.write("summary.json", summary.to_json(results))  # last, so that it marks a finished run
+    folder.finish()

@@ -1,0 +1,76 @@
+"""The content of summary.json."""
+
+import json
+import math
+import platform
+from importlib import metadata
+from typing import Any
+
+from jaxlogreg.descent.status import STATUSES
+from jaxlogreg.runtime.placement import Placement
+from jaxlogreg.studies.study import Study
+
+PACKAGES = ("jaxlogreg", "jax", "jaxlib", "optax", "numpy", "scipy", "pyarrow")
+EXACT_DETAILS = (
+    "log_likelihood",
+    "dropped_terms",
+    "residual",
+    "objective",
+    "std_error_kind",
+    "aic",
+    "likelihood_ratio",
+)
+
+
+def summarise(study: Study, seconds: dict[str, float]) -> dict[str, Any]:
+    best, details = study.best, study.best.details if study.best else {}
+    results = {
+        "answer": study.headline.answer,
+        "best": details.get("settings"),
+        "test": details.get("test"),
+        "coefficients": best and best.by_term(best.theta),
+        "trials": len(study.trials),
+    }
+    if sweep := study.sweep:
+        results |= {
+            "statuses": {name: sweep.statuses.count(name) for name in STATUSES},
+            "ties": [setting.values for setting, tied in zip(sweep.ranked[1:], sweep.tied[1:], strict=True) if tied],
+            "edge": sweep.edge,
+            "optimum": best and sweep.optimum.objective[sweep.best_trial],
+            "gap": best and sweep.optimum.gap[sweep.best_trial],
+            "critical_rate": study.critical_rate,
+        }
+    elif best:
+        results["std_errors"] = best.by_term(details["std_errors"]) if "std_errors" in details else None
+        results |= {name: details[name] for name in EXACT_DETAILS if name in details}
+    if validation := study.cross_validation:
+        table = validation.summary().drop_columns("choice").to_pylist()
+        results["cross_validation"] = {
+            "minimum": table[validation.best_index],
+            "one_standard_error": table[validation.simplest_index],
+        }
+    if bootstrap := study.bootstrap:
+        lower, upper = map(bootstrap.model.by_term, bootstrap.intervals())
+        counts = {"replicates": len(bootstrap.failed), "no_finite_estimate": int(bootstrap.failed.sum())}
+        results["bootstrap"] = counts | {"lower": lower, "upper": upper}
+    return _finite(results | {
+        "notes": study.notes,
+        "rows": study.data.account["rows_used"],
+        "data": study.data.account,
+        "device": Placement.current().describe(),
+        "versions": {"python": platform.python_version(), **{name: metadata.version(name) for name in PACKAGES}},
+        "seconds": seconds,
+    })  # fmt: skip
+
+
+def to_json(results: dict[str, Any]) -> str:
+    return json.dumps(results, indent=1, allow_nan=False) + "\n"
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN, so null takes its place."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return (float(value) if math.isfinite(value) else None) if isinstance(value, float) else value

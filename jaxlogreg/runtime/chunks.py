@@ -1,0 +1,120 @@
+"""Running chunks of trials: shared among threads and processes, watched, and kept as they finish."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import jax
+import numpy as np
+
+from jaxlogreg.runtime import cluster, files
+from jaxlogreg.runtime.threads import in_threads
+
+Arrays = dict[str, np.ndarray]
+Tick = Callable[[float], None]
+Result = TypeVar("Result")  # a NamedTuple of arrays that have the trials first, or of None
+
+
+class Monitor:
+    """Hears of progress and keeps finished chunks. This one does neither."""
+
+    def advance(self, fraction: float) -> None:
+        """Another `fraction` of the work is done."""
+
+    def load(self, name: str) -> Arrays | None:
+        return None
+
+    def save(self, name: str, arrays: Arrays) -> None:
+        """Keep a finished chunk."""
+
+
+SILENT = Monitor()
+
+
+@dataclass(frozen=True)
+class Chunk(Generic[Result]):
+    name: str  # the same whenever the same run makes the same chunk
+    share: float  # of all the work
+    work: Callable[[Tick], Result]  # may report fractions of its own work as it goes
+
+
+def run_chunks(
+    chunks: Sequence[Chunk[Result]], kind: type[Result], monitor: Monitor, threads: int = 1, collective: bool = False
+) -> Result:
+    """The chunks' results, end to end. Processes split the chunks, unless each is `collective` work for them all."""
+    abandoned = threading.Event()
+    alone = jax.process_count() == 1
+
+    def run(chunk: Chunk[Result]) -> Arrays:
+        reported = 0.0
+
+        def tick(fraction: float) -> None:
+            nonlocal reported
+            if abandoned.is_set():
+                raise CancelledError
+            reported += fraction
+            monitor.advance(fraction * chunk.share)
+
+        arrays = _as_arrays(chunk.work(tick))
+        monitor.advance((1 - reported) * chunk.share)
+        if alone or collective:
+            monitor.save(chunk.name, arrays)
+        return arrays
+
+    def run_shared_out(batch: Sequence[Chunk[Result]]) -> list[Arrays]:
+        mine = cluster.share(len(batch))
+        done = in_threads(run, [batch[index] for index in mine], threads)
+        results = []
+        for index, chunk in enumerate(batch):
+            results.append(_exchange(done[index - mine.start] if index in mine else None) or {})
+            monitor.save(chunk.name, results[-1])
+            monitor.advance(0 if index in mine else chunk.share)
+        return results
+
+    kept = {chunk.name: _exchange(_if_usable(monitor.load(chunk.name), kind)) for chunk in chunks}
+    monitor.advance(sum(chunk.share for chunk in chunks if kept[chunk.name]))
+    waiting = [chunk for chunk in chunks if not kept[chunk.name]]
+    try:
+        if alone or collective:
+            results = in_threads(run, waiting, threads)
+        else:
+            size = threads * jax.process_count()
+            batches = [waiting[start : start + size] for start in range(0, len(waiting), size)]
+            results = [arrays for batch in batches for arrays in run_shared_out(batch)]
+    finally:
+        abandoned.set()  # after Ctrl-C or an error, the other threads stop at their next tick
+    kept.update(zip([chunk.name for chunk in waiting], results, strict=True))
+    return kind(**_join([kept.pop(chunk.name) or {} for chunk in chunks]))
+
+
+def _as_arrays(result: Any) -> Arrays:
+    return {name: values for name, values in result._asdict().items() if values is not None}
+
+
+def _if_usable(kept: Arrays | None, kind: Any) -> Arrays | None:
+    """A kept chunk that holds other fields, because another release wrote it, is computed again."""
+    required = set(kind._fields) - set(kind._field_defaults)
+    return kept if kept and required <= set(kept) <= set(kind._fields) else None
+
+
+def _join(parts: Sequence[Arrays]) -> Arrays:
+    """The results of chunks, end to end along the trial axis. Shorter histories are padded with NaN."""
+
+    def joined(arrays: list[np.ndarray]) -> np.ndarray:
+        if len({array.shape[1:] for array in arrays}) == 1:
+            return np.concatenate(arrays)
+        longest = max(array.shape[1] for array in arrays)
+        gaps = [np.full((len(each), longest - each.shape[1], *each.shape[2:]), np.nan) for each in arrays]
+        return np.concatenate([np.concatenate(pair, 1) for pair in zip(arrays, gaps, strict=True)])
+
+    return {name: joined([part.pop(name) for part in parts]) for name in list(parts[0])}
+
+
+def _exchange(arrays: Arrays | None) -> Arrays | None:
+    """Give every process the arrays that one of them has."""
+    if jax.process_count() == 1:
+        return arrays
+    offers = cluster.gather_bytes(files.pack(arrays) if arrays else b"")
+    return next((files.unpack(offer) for offer in offers if offer), None)

@@ -1,0 +1,211 @@
+"""The data matrix as the engines read it: block by block, centred on the way."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from typing import Annotated, Any
+
+import jax
+import numpy as np
+from scipy import sparse
+
+from jaxlogreg.runtime import cluster
+from jaxlogreg.runtime.threads import cores, in_threads
+
+Matrix = Any  # a NumPy array, perhaps memory-mapped, or a SciPy CSR array
+
+# Packed parameters, (..., outputs, 1 + columns), come in two kinds of coordinates. Points never leave an engine.
+Theta = Annotated[np.ndarray, "in the units of the user's columns"]
+Points = Annotated[np.ndarray, "on an engine's working columns, which are centred and perhaps scaled or whitened"]
+
+BLOCK_VALUES = 2**19
+BLOCK_ROWS = (256, 4096)  # the fewest that make a product efficient, and the most that are worth holding
+VERY_WIDE, VERY_WIDE_ROWS = 2**15, 16
+SPARSE_BLOCK_ROWS = 2**14
+CENTRE_ROWS = 501
+WIDE, WIDE_CENTRE_ROWS = 1000, 21  # sorting more rows of a wide matrix would be felt
+VALUE_ROUNDING = 1e-15  # a few units in the last place
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The rows `(matrix[:, columns] − centre) @ basis`. Row numbers count over all processes."""
+
+    matrix: Matrix
+    held: range  # the rows that `matrix` holds: all of them, or this process's share
+    rows: int
+    centre: np.ndarray
+    columns: np.ndarray | None = None
+    basis: np.ndarray | None = None
+    cache: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, matrix: Matrix, held: range | None = None, rows: int | None = None) -> "Design":
+        size, width = matrix.shape
+        return cls(matrix, range(size) if held is None else held, rows or size, np.zeros(width))
+
+    def centred(self, rows: np.ndarray) -> "Design":
+        """Centred on typical values among `rows`, so that a timestamp keeps its digits.
+
+        Medians, since one outlier would drag a mean, and with it every other row's precision.
+        """
+        drawn = random_rows(rows, CENTRE_ROWS if self.is_sparse or self.width < WIDE else WIDE_CENTRE_ROWS)
+        sample = self.take(drawn)
+        # Centring a sparse column that has zeros would fill it in, and such a column does not need it.
+        full = np.bincount(sample.indices, minlength=self.width) == len(drawn) if self.is_sparse else slice(None)
+        centre = np.zeros(self.width)
+        centre[full] = np.sort(dense(sample[:, full]), axis=0)[len(drawn) // 2]
+        return replace(self, centre=centre)
+
+    def select(self, columns: np.ndarray) -> "Design":
+        chosen = columns if self.columns is None else self.columns[columns]
+        return replace(self, columns=chosen, centre=self.centre[columns])
+
+    def subsample(self, rows: np.ndarray) -> "Design":
+        """These rows alone, held by every process."""
+        return replace(self, matrix=self.take(rows), held=range(len(rows)), rows=len(rows))
+
+    @property
+    def width(self) -> int:
+        return len(self.centre)
+
+    @property
+    def rounding(self) -> np.ndarray:
+        """For each column, the variation that is no more than the rounding of its values."""
+        return VALUE_ROUNDING * np.abs(self.centre)
+
+    @property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(self.matrix) and self.basis is None
+
+    @property
+    def is_shared(self) -> bool:
+        return len(self.held) < self.rows
+
+    @property
+    def block_rows(self) -> int:
+        return SPARSE_BLOCK_ROWS if self.is_sparse else self.dense_block_rows
+
+    @property
+    def dense_block_rows(self) -> int:
+        """A power of two that keeps a block in the processor's cache, or at least makes its products efficient."""
+        fewest, most = BLOCK_ROWS
+        fitting = power_of_two_under(BLOCK_VALUES // max(self.width, 1))
+        return min(most, max(fewest if self.width < VERY_WIDE else VERY_WIDE_ROWS, fitting))
+
+    def block(self, span: slice, out: np.ndarray | None = None) -> Matrix:
+        """The rows of `span` in float64, or rounded into `out` after centring."""
+        key = span.start, span.stop
+        if key in self.cache:
+            return self.cache[key]
+        block = self.matrix[span.start - self.held.start : span.stop - self.held.start]
+        block = block if self.columns is None else block[:, self.columns]
+        if not self.is_sparse:
+            if self.basis is None:
+                return np.subtract(block, self.centre, out=out, casting="same_kind")
+            return np.matmul(dense(block) - self.centre, self.basis, out=out)
+        if self.centre.any():
+            block = block - sparse.csr_array(np.ones((block.shape[0], 1))) @ sparse.csr_array([self.centre])
+        return self.cache.setdefault(key, block)  # slicing a sparse matrix costs more than a product
+
+    def squared_block(self, span: slice) -> Matrix:
+        block = self.block(span)
+        if not self.is_sparse:
+            return np.square(block, out=block)
+        return sparse.csr_array((block.data**2, block.indices, block.indptr), shape=block.shape)
+
+    def spans(self, size: int | None = None) -> list[slice]:
+        size = size or self.block_rows
+        return [slice(start, min(start + size, self.held.stop)) for start in self.held[::size]]
+
+    def fold(
+        self,
+        visit: Callable[[slice], tuple[Any, ...]],
+        combine: Callable[[Any, Any], Any] = lambda a, b: a + b,
+        size: int | None = None,
+        threads: int | None = None,
+    ) -> tuple[np.ndarray, ...]:
+        """One pass: combine what `visit` finds in each block, over all threads and processes.
+
+        The order is fixed, so every process gets the same bits and takes the same decisions.
+        """
+
+        def merge(first: Iterable[Any], second: Iterable[Any]) -> tuple[Any, ...]:
+            return tuple(map(combine, first, second))
+
+        def run(spans: list[slice]) -> tuple[np.ndarray, ...]:
+            with jax.enable_x64(True):
+                return tuple(map(np.asarray, reduce(merge, map(visit, spans))))
+
+        spans = self.spans(size)
+        threads = min(threads or cores(), len(spans))
+        shares = [spans[len(spans) * at // threads : len(spans) * (at + 1) // threads] for at in range(threads)]
+        totals = reduce(merge, in_threads(run, shares, threads))
+        return reduce(merge, cluster.gather(*totals)) if self.is_shared else totals
+
+    def take(self, rows: np.ndarray) -> Matrix:
+        """The given rows of the matrix, in ascending order, from whichever processes hold them."""
+        mine = self.matrix[self.local(rows)]
+        if not (self.is_shared and sparse.issparse(mine)):
+            return self.from_all(mine)
+        parts = cluster.gather(mine.data, mine.indices, mine.indptr)
+        blocks = [sparse.csr_array(part, shape=(len(part[2]) - 1, mine.shape[1])) for part in parts]
+        return sparse.vstack(blocks, format="csr")
+
+    def from_all(self, mine: np.ndarray) -> np.ndarray:
+        """What each process has found for its own rows, end to end."""
+        return np.concatenate([part for (part,) in cluster.gather(mine)]) if self.is_shared else mine
+
+    def local(self, rows: np.ndarray) -> np.ndarray:
+        """The places in `matrix` of those of the rows that it holds."""
+        return rows[(rows >= self.held.start) & (rows < self.held.stop)] - self.held.start
+
+    @cached_property
+    def reach(self) -> np.ndarray:
+        """The largest size of each term: 1 for the intercept, and for a column of zeros."""
+
+        def visit(span: slice) -> tuple[np.ndarray]:
+            block = self.block(span)
+            if not self.is_sparse:
+                return (np.abs(block, out=block).max(0),)
+            largest = np.zeros(self.width)
+            np.maximum.at(largest, block.indices, np.abs(block.data))
+            return (largest,)
+
+        (largest,) = self.fold(visit, np.maximum)
+        return np.r_[1.0, np.where(largest > 0, largest, 1.0)]
+
+    def to_theta(self, points: Points) -> Theta:
+        """Points of this design in the units of its selected columns."""
+        coef = points[..., 1:] if self.basis is None else points[..., 1:] @ self.basis.T
+        return np.concatenate([points[..., :1] - (coef @ self.centre)[..., None], coef], -1)
+
+    def to_points(self, theta: Theta) -> Points:
+        coef = theta[..., 1:] if self.basis is None else np.linalg.solve(self.basis, theta[..., 1:, None])[..., 0]
+        return np.concatenate([theta[..., :1] + (theta[..., 1:] @ self.centre)[..., None], coef], -1)
+
+    def rebased(self, points: Points, old: "Design") -> Points:
+        """Turn points of `old`, another view of the same columns, into points of this one."""
+        # Through the difference of the centres: a timestamp's plain intercept has too few digits to spare.
+        shifted = replace(self, centre=self.centre - old.centre)
+        return shifted.to_points(replace(old, centre=0 * old.centre).to_theta(points))
+
+
+def dense(block: Matrix) -> np.ndarray:
+    return block.toarray() if sparse.issparse(block) else np.asarray(block)
+
+
+def with_ones(block: Matrix) -> Matrix:
+    """A block with the intercept's column in front."""
+    parts = [np.ones((block.shape[0], 1)), block]
+    return sparse.hstack(parts, format="csr") if sparse.issparse(block) else np.concatenate(parts, 1)
+
+
+def random_rows(rows: np.ndarray, most: int, seed: int = 0) -> np.ndarray:
+    """At most `most` of the rows, in order. They are drawn at random, since files come sorted."""
+    return rows if len(rows) <= most else np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
+
+
+def power_of_two_under(count: int) -> int:
+    """The largest power of two that is at most `count`, or 1."""
+    return 1 << max(count.bit_length() - 1, 0)

@@ -1,0 +1,74 @@
+"""The devices of this process, and putting arrays on them."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxlogreg.runtime.threads import cores
+
+HOST_WORKSPACE = 256 * 2**20  # bytes of trial state held at once, over all threads
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The devices of this process."""
+
+    devices: tuple[Any, ...]
+
+    @classmethod
+    def current(cls) -> "Placement":
+        """JAX's local devices (GPUs if it has any), or the one chosen by `jax.default_device`."""
+        chosen = jax.default_device.value
+        if chosen is None or isinstance(chosen, str):
+            return cls(tuple(jax.local_devices(backend=chosen)))
+        return cls((chosen,))
+
+    @property
+    def on_cpu(self) -> bool:
+        return bool(self.devices[0].platform == "cpu")
+
+    @property
+    def threads(self) -> int:
+        """XLA runs a small CPU kernel on about one core, so each core gets a thread that feeds it."""
+        return cores() if self.on_cpu and len(self.devices) == 1 else 1
+
+    @property
+    def workspace(self) -> int:
+        """The bytes that one chunk of trials may take."""
+        if self.on_cpu:
+            return HOST_WORKSPACE // self.threads
+        return int(self.devices[0].memory_stats()["bytes_limit"]) // 8 * len(self.devices)
+
+    def describe(self) -> str:
+        device, count = self.devices[0], len(self.devices)
+        name = "cpu" if self.on_cpu else f"{device.platform} ({device.device_kind})"
+        processes = f" in each of {jax.process_count()} processes" if jax.process_count() > 1 else ""
+        return name + (f" × {count}" if count > 1 else "") + processes
+
+    def as_default(self) -> AbstractContextManager[Any]:
+        """Send unplaced work to the first of these devices. A worker thread does not inherit its parent's choice."""
+        return jax.default_device(self.devices[0])
+
+    def put(self, arrays: Any, split: int | None = None) -> Any:
+        """Place arrays on every device: whole, or shared out along the axis `split`."""
+        if len(self.devices) == 1:
+            return jax.device_put(arrays, self.devices[0])
+        axes = () if split is None else (*[None] * split, "devices")
+        mesh = Mesh(np.array(self.devices), ("devices",))
+        return jax.device_put(arrays, NamedSharding(mesh, PartitionSpec(*axes)))
+
+    def divisible(self, count: int) -> int:
+        """`count`, rounded up to share evenly among the devices."""
+        return count + -count % len(self.devices)
+
+
+def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+    """An empty array on a 64-byte boundary, which the CPU device uses without a copy."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    memory = np.empty(size + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + size].view(dtype).reshape(shape)

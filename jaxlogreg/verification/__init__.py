@@ -1,0 +1,1 @@
+"""Gradient checks, and the independent formulas that they rest on."""

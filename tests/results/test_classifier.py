@@ -1,0 +1,52 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+import jaxlogreg
+from tests.helpers import problem
+
+VERSION_1 = Path(__file__).parents[1] / "stored" / "model-version-1.json"
+
+
+@pytest.mark.parametrize("labels", [["b", "a", "c"], [False, True], [-1, 1], [0.5, 1.5], ["007", "10"]])
+def test_a_saved_model_gives_identical_probabilities_and_the_users_labels(labels):
+    X, y = problem(classes=len(labels))
+    model = jaxlogreg.fit(X, np.array(labels)[y])
+    model.save("model.json")
+    loaded = jaxlogreg.load("model.json")
+    assert np.array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    assert loaded.summary() == model.summary()
+    assert loaded.classes.tolist() == sorted(labels) and loaded.predict(X).dtype == np.array(labels).dtype
+
+
+def test_a_version_1_file_opens():
+    model = jaxlogreg.load(VERSION_1)
+    rows = {"sex": ["Male", None], "age": [None, 40.0], "member": [True, False], "joined": ["1970-01-03", None]}
+    logits = [1 - 2 - 0.05 * 30 + 0.25 + 0.5 + 0.002, 1 - 0.05 * 40 + 0.1]
+    np.testing.assert_allclose(model.predict_proba(rows)[:, 1], expit(logits))
+    assert model.predict(rows).tolist() == ["no", "yes"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text[:200], "damaged"),
+        (lambda text: "[]", "not a model"),
+        (lambda text: text.replace("-0.05,", ""), "do not match"),
+        (lambda text: text.replace("-0.05", "NaN"), "damaged"),
+        (lambda text: json.dumps(json.loads(text) | {"version": 2}), "newer.*Upgrade"),
+    ],
+)
+def test_a_damaged_or_newer_file_is_explained(change, message):
+    Path("model.json").write_text(change(VERSION_1.read_text()))
+    with pytest.raises(jaxlogreg.InputError, match=message):
+        jaxlogreg.load("model.json")
+
+
+def test_saving_does_not_replace_another_kind_of_file(clean_csv):
+    with pytest.raises(jaxlogreg.InputError, match="not a model"):
+        jaxlogreg.load(VERSION_1).save(clean_csv)
+    assert clean_csv.read_text().startswith("id,")
