@@ -19,8 +19,15 @@ from jaxlogreg.studies.fit import fit
 class LogisticRegression(ClassifierMixin, BaseEstimator):
     """Minimises C·Σ weight·loss + l1_ratio·‖w‖₁ + (1 − l1_ratio)·‖w‖²/2 on unscaled columns.
 
-    `C=np.inf` or `penalty=None` fits with no penalty. `penalty="l1"` or `"l2"` overrides `l1_ratio`.
     The parameters from `solver` on are accepted and unused: every fit runs to convergence.
+
+    Args:
+        penalty: "l1" or "l2", which overrides `l1_ratio`; "elasticnet"; or None for no penalty.
+        C: The inverse of the penalty's strength. `np.inf` fits with no penalty.
+        l1_ratio: The lasso's share of the penalty, from 0 to 1.
+        fit_intercept: False needs two classes.
+        class_weight: None, "balanced", or a weight for each label.
+        tol: The residual at which the fit stops.
 
     >>> LogisticRegression(C=10).fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"]).predict([[2.5]]).tolist()
     ['yes']

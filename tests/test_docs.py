@@ -2,12 +2,14 @@
 
 import doctest
 import importlib
+import inspect
 import re
 import shlex
 from pathlib import Path
 
 import pytest
 
+import jaxlogreg
 from jaxlogreg.plan.settings import HOME
 
 ROOT = Path(__file__).parents[1]
@@ -34,8 +36,21 @@ def test_examples_run_and_links_lead_somewhere(page, invoke):
 
 @pytest.mark.parametrize("path", WITH_DOCTESTS, ids=lambda path: path.name)
 def test_docstrings(path):
-    results = doctest.testmod(importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts)))
+    module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
+    results = doctest.testmod(module, extraglobs={"jaxlogreg": jaxlogreg})
     assert results.attempted and not results.failed
+
+
+def test_every_public_function_names_its_arguments_and_has_an_example():
+    modules = {
+        jaxlogreg: jaxlogreg.__all__,
+        jaxlogreg.core: jaxlogreg.core.__all__,
+        jaxlogreg.model: ["zeros", "logits", "probabilities", "predict", "loss"],
+    }
+    public = [inspect.unwrap(getattr(module, name)) for module, names in modules.items() for name in names]
+    for function in filter(inspect.isfunction, public):
+        assert ">>>" in function.__doc__, function.__name__
+        assert [name for name in inspect.signature(function).parameters if f"{name}:" not in function.__doc__] == []
 
 
 def test_every_setting_is_documented():

@@ -2,7 +2,15 @@
 
 import pytest
 
-from experiments import critical_step, high_dimensions, separable, squared_error, why_not_linear
+from experiments import (
+    critical_step,
+    high_dimensions,
+    mislabelled_rows,
+    separable,
+    squared_error,
+    tuning_by_gradient,
+    why_not_linear,
+)
 
 
 def test_an_outlier_moves_least_squares_alone():
@@ -33,3 +41,17 @@ def test_separable_weights_grow_like_log_t_toward_the_widest_margin():
 
 def test_the_estimate_is_inflated():
     assert high_dimensions.experiment(rows=1000, repeats=6)[0]["inflation"] == pytest.approx(1.5, abs=0.15)
+
+
+def test_a_gradient_finds_the_grids_best_ridge_and_then_turns_off_noise():
+    found, _ = tuning_by_gradient.experiment(steps=100)
+    assert found["best l2 by gradient"] == pytest.approx(found["best l2 of the grid"], rel=0.04)
+    assert found["solves"] <= 12
+    noise = ": mean size of a noise coefficient"
+    assert found["an l2 a column" + noise] < found["one l2" + noise] / 4
+    assert found["an l2 a column: test log-loss"] < found["one l2: test log-loss"]
+
+
+def test_flipped_labels_rank_near_the_top():
+    found, _ = mislabelled_rows.experiment(repeats=2)
+    assert found["share of the flipped rows in the top tenth"] > 0.8 and found["correlation with refits"] > 0.95

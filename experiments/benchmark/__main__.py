@@ -5,12 +5,12 @@ import sys
 from importlib import metadata
 
 import jaxlogreg
-from experiments.benchmark import fits, playground, scaling, sweeps
+from experiments.benchmark import core, fits, playground, scaling, sweeps
 
 BENCHMARKS = [
     sweeps.sweep, sweeps.large_sweep, fits.tall, fits.ridge_path, fits.lasso_path, fits.bootstrap, fits.ten_classes,
     fits.small, fits.sparse, fits.wide, fits.bandwidth, scaling.growth, scaling.commands, scaling.beyond_memory,
-    playground.playground,
+    playground.playground, core.core_solve, core.core_many,
 ]  # fmt: skip
 
 
@@ -21,7 +21,8 @@ def main(names: list[str]) -> None:
         sys.exit(f"Choose from: {', '.join(known)}.")
     report = jaxlogreg.check_gradients()
     versions = (
-        f"{name} {metadata.version(name)}" for name in ("jax", "optax", "numpy", "scikit-learn", "glum", "statsmodels")
+        f"{name} {metadata.version(name)}"
+        for name in ("jax", "optax", "numpy", "scikit-learn", "glum", "statsmodels", "optimistix")
     )
     print(f"{report.answer} {os.cpu_count()} cores; {', '.join(versions)}.")
     if not report.passed:

@@ -21,6 +21,11 @@ def best(work: Callable[[], Any], first: float | None = None) -> float:
     return min(times)
 
 
+def best_of(work: Callable[[], Any], calls: int) -> float:
+    """The least of many runs, for work so brief that waking a thread is a large part of it."""
+    return min(once(work)[0] for _ in range(calls))
+
+
 def cold(work: Callable[[], Any]) -> tuple[float, Any]:
     """A run that compiles."""
     jax.clear_caches()

@@ -30,10 +30,10 @@ def objective_of(X: Any, y: Any, weights: Any, offset: Any, l1: Any, l2: Any, cl
     """Check the shapes, and bring every input to X's precision. The weights come out summing to 1."""
     X = _matrix(X)
     (rows, columns), dtype = X.shape, X.dtype
-    by_class = [(rows, classes)] if classes > 2 else []
+    by_class: list[tuple[int, ...]] = [(rows, classes)] if classes > 2 else []
 
     def checked(name: str, values: Any, shapes: list[tuple[int, ...]]) -> Array:
-        values = jnp.asarray(values)
+        values = jnp.asarray(as_array(values))
         if values.shape not in shapes:
             raise InputError(
                 f"{name} has the shape {values.shape}. With X of shape {X.shape} and classes={classes}, "
@@ -73,7 +73,7 @@ def require_count(name: str, value: Any, least: int) -> None:
 
 
 def _matrix(X: Any) -> Array:
-    X = jnp.asarray(X)
+    X = jnp.asarray(as_array(X))
     if X.ndim != 2 or not len(X):
         raise InputError(
             f"X must have the shape (rows, columns), with at least one row, not {X.shape}. "

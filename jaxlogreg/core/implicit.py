@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Array, Bool
 
 from jaxlogreg import model
-from jaxlogreg.core import derivatives, linear, newton, resident
+from jaxlogreg.core import derivatives, existence, linear, newton, resident
 from jaxlogreg.core.arguments import Objective
 from jaxlogreg.core.batching import in_turn_on_a_cpu
 from jaxlogreg.core.newton import ByTerm, Stop, Terms
@@ -56,7 +56,7 @@ def _search(objective: Objective, centre: Array, is_meaningful: Array, tol: Any,
     # A penalty guarantees a minimum along its own terms, so once the slope is nil only the others need the data.
     is_level = residual <= np.sqrt(jnp.finfo(theta.dtype).eps)
     must_be_determined = jnp.where(is_level, _unpenalised(objective), _moving(objective, theta))
-    is_determined = fit.is_determined(theta, jnp.broadcast_to(must_be_determined, theta.shape))
+    is_determined = existence.is_determined(fit, theta, jnp.broadcast_to(must_be_determined, theta.shape))
     converged = state.converged & is_meaningful & is_determined & jnp.isfinite(residual)
     return Minimum(jnp.where(converged, theta, 1), converged, residual, state.passes)
 

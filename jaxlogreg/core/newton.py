@@ -5,16 +5,16 @@ data. A compiled loop drives it for data on the device, and the host does for st
 between them is the `Oracle`.
 """
 
-from typing import Any, NamedTuple, Protocol
+from typing import Annotated, Any, NamedTuple, Protocol
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
 
 from jaxlogreg.core.penalties import Penalty
 
-ByTerm = Float[Array, "outputs terms"]  # θ, or anything that has a value for each of its entries
-Scalar = Float[Array, ""]
-Flag = Bool[Array, ""]
+# These are JAX arrays inside a step. Between steps, the host keeps them as NumPy arrays with the trials first.
+ByTerm = Annotated[Any, "(outputs, terms): θ, or anything that has a value for each of its entries"]
+Scalar = Annotated[Any, "one number"]
+Flag = Annotated[Any, "one truth value"]
 
 SUFFICIENT_DECREASE = 1e-4  # Armijo's: the part of the promised gain that a step must deliver
 SHRINKAGE = (0.1, 0.5)  # the least and the most that remains of a rejected step
@@ -76,7 +76,7 @@ class State(NamedTuple):
     direction: Direction
     length: Scalar  # the part of the direction's step that leads to the candidate
     residual: Scalar  # the largest of `residuals`
-    passes: Int[Array, ""]
+    passes: Scalar
     has_moved: Flag  # in the last round, and so needs a new direction
     converged: Flag
     running: Flag

@@ -5,16 +5,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from jaxlogreg import model
 from jaxlogreg.core import derivatives, lasso, linear, newton
 from jaxlogreg.core.newton import ByTerm, Direction, Evaluation, State, Stop, Terms
 from jaxlogreg.core.rows import Rows
 from jaxlogreg.core.theta import pack, unpack
-
-INVERSE_ITERATIONS = 2  # enough to turn any vector toward a direction that only damping holds up
-REAL_CURVATURE = 0.5  # the part of a factor's curvature that the data must confirm
 
 
 class Blocks(NamedTuple):
@@ -55,7 +52,7 @@ class Resident(NamedTuple):
             strengths = jnp.broadcast_to(l1, theta.shape).ravel()
             flat, is_exact = lasso.newton_step(hessian, state.gradient.ravel(), theta.ravel(), strengths)
         step = flat.reshape(theta.shape)
-        return Direction(step, jnp.zeros_like(step), self._largest_move(theta, step), is_exact)
+        return Direction(step, jnp.zeros_like(step), self.largest_move(theta, step), is_exact)
 
     def apply(self, update: Any, state: State, answer: Any) -> State:
         return update(state, answer, self.terms, self.stop)
@@ -67,19 +64,19 @@ class Resident(NamedTuple):
         with_ridge = linear.add_diagonal(of_loss, jnp.broadcast_to(self.terms.penalty.l2, theta.shape).ravel())
         if len(theta) == 1:
             return with_ridge
-        stiffness = jnp.diag(self._shift_stiffness(of_loss, theta)[0])
+        stiffness = jnp.diag(self.shift_stiffness(of_loss, theta)[0])
         return with_ridge + jnp.tile(stiffness, (len(theta), len(theta)))
 
-    def _shift_stiffness(self, hessian: Array, theta: ByTerm) -> ByTerm:
+    def shift_stiffness(self, hessian: Array, theta: ByTerm) -> ByTerm:
         """A curvature for shifting a term in all classes at once. No slope leads that way, so no step changes.
 
-        The lasso does have such a slope, so a term under it gets none unless the shift is flat and free.
+        The lasso does have such a slope, so a term under it gets none.
         """
         typical = jnp.diagonal(hessian).reshape(theta.shape).mean(0, keepdims=True) / len(theta)
         l1 = self.terms.penalty.l1
         return typical if l1 is None else jnp.where(l1 > 0, 0, typical)
 
-    def _largest_move(self, theta: ByTerm, step: ByTerm) -> Array:
+    def largest_move(self, theta: ByTerm, step: ByTerm) -> Array:
         """The most that the step changes any row's logit, relative to that logit or to 1.
 
         Unlike the gradient, this stays large while the classes are separated, or an outlier is still sliding away.
@@ -92,31 +89,6 @@ class Resident(NamedTuple):
             return jnp.max(jnp.where(rows.weights > 0, moves / (1 + sizes), 0))
 
         return self.blocks.fold(visit, jnp.maximum)
-
-    def is_determined(self, theta: ByTerm, free: Bool[Array, "outputs terms"]) -> Bool[Array, ""]:
-        """Whether the data pin down the free terms, to within the precision.
-
-        Where columns are collinear or probabilities have rounded to 1, a factor owes its weakest curvature to
-        rounding and damping. A Hessian product goes through the rows, so it does not share that error.
-        """
-        hessian = self.hessian(theta)
-        factor = linear.factorise(linear.restrict(hessian, free.ravel()))
-        probe = jnp.where(free.ravel(), jnp.sin(jnp.arange(1, theta.size + 1, dtype=theta.dtype) ** 2), 0)
-        weakest = probe * factor.scale
-        for _ in range(INVERSE_ITERATIONS):
-            force = weakest / factor.scale
-            force = force / jnp.linalg.norm(force) / factor.scale
-            weakest = factor.solve(force)
-        direction = weakest.reshape(theta.shape)
-        return self._curvature(theta, direction, hessian) > REAL_CURVATURE * jnp.sum(weakest * force)
-
-    def _curvature(self, theta: ByTerm, direction: ByTerm, hessian: Array) -> Array:
-        params, vector = unpack(theta), unpack(direction)
-        bent = pack(self.blocks.fold(lambda rows: derivatives.hessian_product(params, rows, vector)))
-        curvature = jnp.sum(direction * self.terms.penalty.add_ridge(bent, direction))
-        if len(theta) == 1:
-            return curvature
-        return curvature + jnp.sum(self._shift_stiffness(hessian, theta) * direction.sum(0, keepdims=True) ** 2)
 
 
 def minimise(fit: Resident, start: ByTerm, rounds: int) -> tuple[State, Float[Array, " rounds"]]:

@@ -73,7 +73,7 @@ def train(
     """
     _check_statics(X, optimizer, steps, batch_size, classes)
     lasso = l1 if arguments.has_lasso(l1) else None
-    objective = arguments.objective_of(*map(arguments.as_array, (X, y, weights, offset, lasso, l2)), classes)
+    objective = arguments.objective_of(X, y, weights, offset, lasso, l2, classes)
     rows, total = objective.rows, len(objective.rows.X)
     first = _checked_start(start, rows.X, classes)
     first = jax.tree.map(lambda part: part + jnp.where(arguments.is_meaningful(objective, classes), 0, jnp.nan), first)

@@ -22,14 +22,27 @@ def load(name: str, data: Data) -> pa.Table:
 
 
 def breast_cancer() -> pa.Table:
-    """The Wisconsin diagnostic data: 569 tumours, 30 measurements. breast_cancer.md has the credit."""
+    """The Wisconsin diagnostic data: 30 measurements of each tumour. breast_cancer.md has the credit.
+
+    >>> breast_cancer().shape
+    (569, 31)
+    """
     return pyarrow.csv.read_csv(
         pa.BufferReader(resources.files(__package__).joinpath("breast_cancer.csv").read_bytes())
     )
 
 
 def two_clusters(points: int = 200, class_zero: int | None = None, seed: int = 0) -> pa.Table:
-    """Points in a square of side 500, `class_zero` of them (half, by default) toward the origin."""
+    """Points in a square of side 500, in two overlapping classes.
+
+    Args:
+        points: The number of rows.
+        class_zero: How many of them lie toward the origin. By default, half.
+        seed: The seed of the random numbers.
+
+    >>> two_clusters(10).column_names
+    ['x1', 'x2', 'y']
+    """
     class_zero = points // 2 if class_zero is None else class_zero
     if not 0 < class_zero < points:
         raise InputError(f"class_zero must be from 1 to {points - 1}, so that each class has a point.")
@@ -41,7 +54,16 @@ def two_clusters(points: int = 200, class_zero: int | None = None, seed: int = 0
 
 
 def tumour_outlier(points: int = 200, outlier: bool = True, seed: int = 0) -> pa.Table:
-    """Generated tumour sizes in centimetres, with overlapping classes, and one more far malignant one."""
+    """Generated tumour sizes in centimetres, with overlapping classes.
+
+    Args:
+        points: The number of ordinary rows.
+        outlier: Whether to add one far, malignant row.
+        seed: The seed of the random numbers.
+
+    >>> len(tumour_outlier(10))
+    11
+    """
     random = np.random.default_rng(seed)
     malignant = random.permutation(np.arange(points) >= 0.6 * points - 0.5)
     size = np.abs(random.normal(np.where(malignant, 4.5, 2.5), 0.7))

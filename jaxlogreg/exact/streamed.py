@@ -75,5 +75,5 @@ def minimise(problem: Problem, start: Points, steps: Steps, stop: Stop, rounds: 
 
 def for_each_trial(stop: Stop, problem: Problem) -> Stop:
     """The rule in one fixed shape, so that every rule shares a compilation."""
-    by_term = (np.broadcast_to(limit, problem.terms.unit.shape) for limit in (stop.enough, stop.needed))
-    return Stop(*by_term, np.full(len(problem), stop.small_step), np.full(len(problem), stop.noisy_step))
+    enough, needed = (np.broadcast_to(limit, problem.terms.unit.shape) for limit in (stop.enough, stop.needed))
+    return Stop(enough, needed, np.full(len(problem), stop.small_step), np.full(len(problem), stop.noisy_step))

@@ -187,7 +187,7 @@ class Settings:
             raise InputError("sweep.seed affects no trial: nothing is shuffled or drawn. Remove it.")
         if any(self.values("l1")) and self.values("optimizer") != ["sgd"]:
             raise InputError(
-                "l1 needs the optimizer 'sgd': with any other, the proximal step misses the lasso optimum. "
+                "l1 needs the optimizer 'sgd': only with it is each step the proximal one. "
                 "Set optimizer = 'sgd', or use an exact fit."
             )
         if max(self.values("warmup")) >= min(self.values("epochs")):

@@ -78,7 +78,16 @@ class Classifier(Displayed):
                 yield batch, prediction.logits(design, self.theta, np.arange(batch.rows))
 
     def logits(self, X: Any, **reading: str) -> np.ndarray:
-        """(rows, outputs): one output for two classes. A file may need `encoding` or `decimal`."""
+        """The logits x·w + b, (rows, outputs). Two classes have one output.
+
+        Args:
+            X: Rows in any form that `fit` takes. A table's columns are matched by name.
+            **reading: For a file, its `encoding` or `decimal`.
+
+        >>> model = jaxlogreg.fit([[0], [0], [1], [1], [1]], ["no", "yes", "no", "yes", "yes"])
+        >>> model.logits([[1]]).round(3).tolist()
+        [[0.693]]
+        """
         findings = Findings()
         logits = np.concatenate(
             [logits for _, logits in self.stream(X, findings, Settings.parse(reading, descent=False).data)]
@@ -88,10 +97,29 @@ class Classifier(Displayed):
         return logits
 
     def predict_proba(self, X: Any, **reading: str) -> np.ndarray:
+        """The probability of each of `classes`, (rows, classes).
+
+        Args:
+            X: Rows in any form that `fit` takes. A table's columns are matched by name.
+            **reading: For a file, its `encoding` or `decimal`.
+
+        >>> model = jaxlogreg.fit([[0], [0], [1], [1], [1]], ["no", "yes", "no", "yes", "yes"])
+        >>> model.predict_proba([[1]]).round(3).tolist()
+        [[0.333, 0.667]]
+        """
         return prediction.probabilities(self.logits(X, **reading))
 
     def predict(self, X: Any, **reading: str) -> np.ndarray:
-        """The user's own labels."""
+        """The predicted class of each row, in the user's own labels.
+
+        Args:
+            X: Rows in any form that `fit` takes. A table's columns are matched by name.
+            **reading: For a file, its `encoding` or `decimal`.
+
+        >>> model = jaxlogreg.fit([[0], [0], [1], [1], [1]], ["no", "yes", "no", "yes", "yes"])
+        >>> model.predict([[1]]).tolist()
+        ['yes']
+        """
         return self.classes[prediction.decide(self.logits(X, **reading), self.threshold)]
 
     def by_term(self, values: Any) -> dict[str, Any]:
@@ -145,7 +173,13 @@ class Classifier(Displayed):
         return stored.model_dump_json(indent=1) + "\n"
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model atomically. It may replace another model, but no other kind of file."""
+        """Write the model as JSON, atomically.
+
+        Args:
+            path: The file. It may replace another model, but no other kind of file.
+
+        >>> jaxlogreg.fit("two_clusters").save("model.json")
+        """
         path = Path(path)
         if path.is_file() and path.stat().st_size:
             with path.open("rb") as file:
@@ -169,7 +203,15 @@ class _Stored(BaseModel):
 
 
 def load(path: str | os.PathLike[str]) -> Classifier:
-    """A model from its file, or from the run folder that holds it."""
+    """Read a saved model.
+
+    Args:
+        path: A model.json, or the run folder that holds one.
+
+    >>> jaxlogreg.fit("two_clusters").save("model.json")
+    >>> load("model.json").classes.tolist()
+    [0, 1]
+    """
     path = Path(path) / "model.json" if Path(path).is_dir() else Path(path)
     try:
         content = json.loads(path.read_bytes())

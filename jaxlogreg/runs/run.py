@@ -47,7 +47,18 @@ class Run(Displayed):
 def run(
     path: str | os.PathLike[str], out: str | os.PathLike[str] | None = None, resume: bool = False, **settings: Any
 ) -> Run:
-    """Run a config, with any settings replaced, and write its folder (by default, under runs/)."""
+    """Run a config, and write its folder.
+
+    Args:
+        path: The config, in TOML.
+        out: The run's folder. By default, one under runs/.
+        resume: Whether to continue an interrupted run.
+        **settings: Settings that replace the config's.
+
+    >>> _ = Path("ridge.toml").write_text('[data]\\nsource = "two_clusters"')
+    >>> run("ridge.toml", out="ridge", l2=0.1).results["best"]
+    {'l1': 0.0, 'l2': 0.1}
+    """
     keys, descent = config.read(Path(path))
     parsed = Settings.parse(keys | settings, descent=descent)
     return execute(parsed, Path(path).stem, None if out is None else Path(out), resume)

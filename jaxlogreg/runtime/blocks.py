@@ -53,8 +53,10 @@ class PlacedBlocks:
         stays, buffers = self._has_room_for(design.width), vars(self._scratch)
         if stays or not self._reads_in_place:
             block = aligned((size, design.width))
-        elif (block := buffers.get(str(size))) is None:  # reusing a thread's buffer keeps it in the cache
-            block = buffers[str(size)] = aligned((size, design.width))
+        else:  # reusing a thread's buffer keeps it in the cache
+            if f"rows {size}" not in buffers:
+                buffers[f"rows {size}"] = aligned((size, design.width))
+            block = buffers[f"rows {size}"]
         if design.is_sparse:
             block[:count] = dense(design.block(span))
         else:

@@ -12,16 +12,20 @@ from jaxlogreg.runtime.placement import Placement
 from jaxlogreg.runtime.threads import in_threads
 
 SLAB_VALUES = 2**16  # of the largest array in a call: enough to outweigh the call, and few enough for a cache
+BRIEF_SLAB_VALUES = 2**13  # unoptimised code pays dearly for padding
 MOST_TRIALS = 64
-BRIEF_VALUES = 2**17  # optimising code that sees no more than this costs more time than it saves
+BRIEF_VALUES = 450_000  # optimising code that sees no more than this costs more time than it saves
 SLABS_A_THREAD = 2  # fewer are not worth starting a thread for
+
+UNOPTIMISED: dict[str, Any] = {"xla_backend_optimization_level": 0}
+if jax.__version_info__ < (0, 11):  # later releases have dropped the older code generator, which starts sooner
+    UNOPTIMISED["xla_cpu_use_fusion_emitters"] = False
 
 
 @cache
 def compiled(function: Callable[..., Any], is_brief: bool, mapped: bool = False) -> Callable[..., Any]:
-    """The function under `jit`, and perhaps `vmap`. Brief work skips optimisation, and compiles four times as fast."""
-    options = {"xla_backend_optimization_level": 0} if is_brief else None
-    return jax.jit(jax.vmap(function) if mapped else function, compiler_options=options)
+    """The function under `jit`, and perhaps `vmap`. Brief work skips optimisation, to compile sooner."""
+    return jax.jit(jax.vmap(function) if mapped else function, compiler_options=UNOPTIMISED if is_brief else None)
 
 
 def map_trials(function: Callable[..., Any], trials: np.ndarray, *trees: Any, into: Any = None) -> Any:
@@ -32,8 +36,9 @@ def map_trials(function: Callable[..., Any], trials: np.ndarray, *trees: Any, in
     """
     placement, leaves = Placement.current(), jax.tree.leaves(trees)
     values = max(leaf[0].size for leaf in leaves)
-    size = min(MOST_TRIALS, power_of_two_under(SLAB_VALUES // values))
-    kernel = compiled(function, placement.on_cpu and len(leaves[0]) * values <= BRIEF_VALUES, mapped=True)
+    is_brief = placement.on_cpu and len(leaves[0]) * values <= BRIEF_VALUES
+    size = min(MOST_TRIALS, power_of_two_under((BRIEF_SLAB_VALUES if is_brief else SLAB_VALUES) // values))
+    kernel = compiled(function, is_brief, mapped=True)
 
     def run(slab: np.ndarray) -> Any:
         places = slice(slab[0], slab[0] + 1) if size == 1 else np.resize(slab, size)

@@ -53,7 +53,14 @@ class Bootstrap(Displayed):
         return self.fits.trials
 
     def intervals(self, level: float = 0.95) -> np.ndarray:
-        """Percentile bounds (2, outputs, terms), over the replicates that have an estimate."""
+        """Percentile bounds (2, outputs, terms), over the replicates that have an estimate.
+
+        Args:
+            level: The share of the replicates that lies between the bounds.
+
+        >>> bootstrap("two_clusters", replicates=20).intervals(0.9).shape  # the intercept and two columns
+        (2, 1, 3)
+        """
         if self.failed.all():
             return np.full((2, *self.model.theta.shape), np.nan)
         return np.quantile(self.fits.found.theta[~self.failed], [(1 - level) / 2, (1 + level) / 2], axis=0)
@@ -81,7 +88,13 @@ class Bootstrap(Displayed):
 
 
 def bootstrap(X: Any, y: Any = None, *, replicates: int = 1000, **settings: Any) -> Bootstrap:
-    """Refit on `replicates` resamples of the rows.
+    """Refit on resamples of the rows. Each is a `fit` whose row weights count how often the row was drawn.
+
+    Args:
+        X: An array, a sparse matrix, a data frame, a path, or the name of a built-in set.
+        y: The labels, or the name of their column. A built-in set knows its own.
+        replicates: The number of resamples.
+        **settings: Those of `fit`, and `seed`.
 
     >>> bootstrap("two_clusters", replicates=20).coef.shape
     (20, 2)

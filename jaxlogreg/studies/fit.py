@@ -25,7 +25,17 @@ BLAMED = 1e-6  # of the largest part in a separation: a smaller one is the linea
 
 
 def fit(X: Any, y: Any = None, **settings: Any) -> Classifier:
-    """The exact minimum of weighted mean log-loss + l1·‖w‖₁ + (l2/2)·‖w‖², in float64.
+    """The exact minimum of Σ weight·(−log h[y]) / Σ weight + l1·‖w‖₁ + (l2/2)·‖w‖², in float64.
+
+    Args:
+        X: An array, a sparse matrix, a data frame, a path, or the name of a built-in set.
+        y: The labels, or the name of their column. A built-in set knows its own.
+        **settings: Keys of [data] and [model], which docs/settings.md lists. The common ones are `l1` and `l2`,
+            which apply to standardised columns unless `scale="none"`; `weights`, an array or a column's name;
+            `class_weight="balanced"`; and `firth=True`, for separated classes.
+
+    Raises:
+        SeparationError: No finite estimate exists.
 
     >>> fit("tumour_outlier", outlier=False).predict([[2.0], [5.0]]).tolist()
     ['benign', 'malignant']

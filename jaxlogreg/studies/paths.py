@@ -93,7 +93,17 @@ class CrossValidation(Displayed):
 
 
 def path(X: Any, y: Any = None, **settings: Any) -> Path:
-    """Exact fits on all rows for a list of `l1` or `l2`, or for "auto"."""
+    """The minimum that `fit` finds, for each of many penalty strengths, on all rows.
+
+    Args:
+        X: An array, a sparse matrix, a data frame, a path, or the name of a built-in set.
+        y: The labels, or the name of their column. A built-in set knows its own.
+        **settings: Those of `fit`, where `l1` and `l2` may be lists, and one of them "auto". With neither, the
+            path is an automatic one of `l2`.
+
+    >>> path("two_clusters", l1=[10.0, 0.01]).coef[0].tolist()  # the stronger lasso keeps no column
+    [0.0, 0.0]
+    """
     if "folds" in settings:
         raise InputError("A path has no folds. Use cross_validate.")
     data, parsed = inputs.prepare(X, y, _with_an_axis(settings), descent=False)
@@ -103,7 +113,13 @@ def path(X: Any, y: Any = None, **settings: Any) -> Path:
 
 
 def cross_validate(X: Any, y: Any = None, *, folds: Any = 5, **settings: Any) -> CrossValidation:
-    """Choose among strengths by held-out log-loss. `folds` is a count, or a fold number for each row.
+    """Choose among penalty strengths by their mean log-loss on held-out folds, and refit on all rows.
+
+    Args:
+        X: An array, a sparse matrix, a data frame, a path, or the name of a built-in set.
+        y: The labels, or the name of their column. A built-in set knows its own.
+        folds: The number of stratified folds, or a fold for each row.
+        **settings: Those of `path`.
 
     >>> cv = cross_validate("breast_cancer", l2=[1.0, 1e-2], folds=3)
     >>> cv.scores.shape, cv.best_index
