@@ -11,8 +11,8 @@ from jaxlogreg.runs.run import run
 from jaxlogreg.studies.bootstrap import bootstrap
 from jaxlogreg.studies.fit import fit
 from jaxlogreg.studies.paths import cross_validate, path
-from jaxlogreg.studies.sweep import sweep
-from jaxlogreg.verification.checks import check_gradients
+from jaxlogreg.studies.sweeps.verb import sweep
+from jaxlogreg.verification.verb import check_gradients
 
 __all__ = [
     "Classifier", "ConvergenceError", "DataWarning", "InputError", "JaxlogregError", "SeparationError",

@@ -1,3 +1,3 @@
-from jaxlogreg.cli.main import main
+from jaxlogreg.cli import main
 
 main()

@@ -13,10 +13,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike, DTypeLike
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 Logits = Float[Array, "outputs rows"]
 Targets = Float[Array, "outputs rows"]
+
+PROBABILITY_SLACK = 1e-4  # so that rounding, or a finite difference, may carry a label just past 0 or 1
 
 
 class Params(NamedTuple):
@@ -85,7 +87,7 @@ def probabilities(params: Params, X: ArrayLike, offset: ArrayLike | None = None)
 def predict(
     params: Params, X: ArrayLike, threshold: ArrayLike = 0.5, offset: ArrayLike | None = None
 ) -> Int[Array, "*rows"]:
-    """The number of each row's predicted class.
+    """The number of each row's predicted class, or −1 where its logit is NaN, as those of a failed fit are.
 
     Args:
         params: The coefficients and the intercept.
@@ -96,7 +98,8 @@ def predict(
     >>> predict(Params(jnp.array([1.0]), 0.0), jnp.array([[-1.0], [1.0], [3.0]]), threshold=0.9).tolist()
     [0, 0, 1]
     """
-    return decide(_logits_of_any_rows(params, X, offset), threshold).reshape(jnp.shape(X)[:-1])
+    z = _logits_of_any_rows(params, X, offset)
+    return jnp.where(jnp.isnan(z).any(0), -1, decide(z, threshold)).reshape(jnp.shape(X)[:-1])
 
 
 @jax.jit
@@ -131,9 +134,11 @@ def loss(
             f"Labels of shape {jnp.shape(y)} do not match logits of shape {(*rows, *outputs)}. Give one label a row"
             " or, with more than two classes, one probability a class."
         )
-    labels = jnp.reshape(y, (z.shape[1], *jnp.shape(y)[len(rows) :]))
+    labels = jnp.reshape(y, (z.shape[1], *jnp.shape(y)[len(rows) :])).astype(z.dtype)
     row_weights = None if weights is None else jnp.ravel(jnp.asarray(weights, z.dtype))
-    return jnp.average(cross_entropy(z, targets(labels, z)), weights=row_weights) + penalty(params.coef, l1, l2)
+    validity = jnp.where(are_labels(labels, max(2, len(z))), 1, jnp.nan).astype(z.dtype)
+    mean = jnp.average(cross_entropy(z, targets(labels, z)), weights=row_weights)
+    return validity * mean + penalty(params.coef, l1, l2)
 
 
 def _logits_of_any_rows(params: Params, X: ArrayLike, offset: ArrayLike | None) -> Logits:
@@ -192,14 +197,19 @@ def decide(z: Logits, threshold: ArrayLike) -> Int[Array, " rows"]:
     return z.argmax(0)
 
 
+def are_labels(y: Array, classes: int) -> Bool[Array, ""]:
+    """Whether y (rows,) or (rows, classes) holds only class numbers or probabilities."""
+    if classes > 2 and y.ndim == 1:
+        return jnp.all((y >= 0) & (y < classes) & (y == jnp.floor(y)))
+    return jnp.all((y >= -PROBABILITY_SLACK) & (y <= 1 + PROBABILITY_SLACK))
+
+
 def targets(y: Array, z: Logits) -> Targets:
-    """Labels as the probabilities that the logits should give. A number that is no class gives NaN."""
+    """Labels as the probabilities that the logits should give."""
     y = y.astype(z.dtype)
     if is_binary(z) or y.ndim == 2:
         return y.reshape(z.shape[::-1]).T
-    is_class = (y >= 0) & (y < len(z)) & (y == jnp.floor(y))
-    is_own = y[None, :] == jnp.arange(len(z), dtype=z.dtype)[:, None]
-    return jnp.where(is_class[None, :], is_own.astype(z.dtype), jnp.nan)
+    return (y[None, :] == jnp.arange(len(z), dtype=z.dtype)[:, None]).astype(z.dtype)
 
 
 def cross_entropy(z: Logits, target: Targets) -> Float[Array, " rows"]:

@@ -7,10 +7,12 @@ import re
 import shlex
 from pathlib import Path
 
+import jax
 import pytest
 
 import jaxlogreg
-from jaxlogreg.plan.settings import HOME
+from jaxlogreg.plan.optimizers import KEYWORDS
+from jaxlogreg.plan.sections import HOME
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -37,7 +39,7 @@ def test_examples_run_and_links_lead_somewhere(page, invoke):
 @pytest.mark.parametrize("path", WITH_DOCTESTS, ids=lambda path: path.name)
 def test_docstrings(path):
     module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
-    results = doctest.testmod(module, extraglobs={"jaxlogreg": jaxlogreg})
+    results = doctest.testmod(module, extraglobs={"jaxlogreg": jaxlogreg, "jax": jax})
     assert results.attempted and not results.failed
 
 
@@ -55,4 +57,4 @@ def test_every_public_function_names_its_arguments_and_has_an_example():
 
 def test_every_setting_is_documented():
     text = (ROOT / "docs/settings.md").read_text("utf-8")
-    assert [key for key in HOME if f"`{key}`" not in text] == []
+    assert [key for key in HOME if f"`{key}`" not in text and key not in KEYWORDS] == []

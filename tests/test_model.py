@@ -71,6 +71,11 @@ def test_boolean_labels_an_offset_and_a_penalty_for_each_column():
     np.testing.assert_allclose(model.logits(params, X.reshape(5, 8, 3), offset.reshape(5, 8)).ravel(), z, atol=1e-5)
 
 
+def test_labels_that_are_no_class_and_parameters_that_are_nan_give_no_plausible_answer():
+    assert np.isnan(model.loss(model.zeros(1), np.ones((2, 1)), np.array([-1, 1])))
+    assert model.predict(model.Params(np.array([np.nan]), 0.0), np.ones((2, 1))).tolist() == [-1, -1]
+
+
 def test_products_ask_for_true_float32():
     assert "HIGHEST" in model.logits.lower(model.zeros(2), np.ones((3, 2))).as_text()
 

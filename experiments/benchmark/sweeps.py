@@ -27,13 +27,13 @@ def product_rate() -> float:
 
 
 def ours(
-    X: np.ndarray, y: np.ndarray, trials: int = TRIALS, batch_size: int = BATCH, tabled: bool = False, **settings: Any
+    X: np.ndarray, y: np.ndarray, trials: int = TRIALS, batch_size: int = BATCH, then: str = "history", **settings: Any
 ) -> Any:
     result = jaxlogreg.sweep(
         X, y, learning_rate=np.geomspace(1e-4, 1, trials), optimizer="adam", batch_size=batch_size,
         epochs=EPOCHS, validation=0, test=0, scale="none", **settings,
     )  # fmt: skip
-    return result.coef, result.intercept, result.history, tabled and result.trials
+    return result.coef, result.intercept, result.history, getattr(result, then)
 
 
 def optax_run(rate: jax.Array, X: jax.Array, y: jax.Array, batches: jax.Array) -> Any:
@@ -69,7 +69,8 @@ def sweep() -> None:
 
     solvers = {
         "jaxlogreg": partial(ours, X, y),
-        "jaxlogreg, then `.trials` (final scores on all rows)": partial(ours, X, y, tabled=True),
+        "jaxlogreg, then `.curves` (the optimum, and gaps by step)": partial(ours, X, y, then="curves"),
+        "jaxlogreg, then `.trials` (those, statuses and all-row scores)": partial(ours, X, y, then="trials"),
         'jaxlogreg, `curve_rows="all"`': partial(ours, X, y, curve_rows="all"),
         "`vmap` of optax, no curves": lambda: mapped(rates, *placed),
         "Python loop over optax, no curves": loop,

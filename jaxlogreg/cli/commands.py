@@ -10,14 +10,15 @@ import typer
 
 from jaxlogreg.cli import process, terminal
 from jaxlogreg.errors import ConvergenceError, InputError
-from jaxlogreg.plan.settings import HOME, Settings
+from jaxlogreg.plan.sections import HOME
+from jaxlogreg.plan.settings import Settings
 from jaxlogreg.results.classifier import load
 from jaxlogreg.results.display import printable, text_table
 from jaxlogreg.runs import config, summary
 from jaxlogreg.runs.predictions import write_predictions
 from jaxlogreg.runs.run import execute
 from jaxlogreg.runtime import cluster, files
-from jaxlogreg.verification.checks import check_gradients
+from jaxlogreg.verification.verb import check_gradients
 
 app = typer.Typer(
     help="Logistic regression in JAX: many verified fits for the price of one pass over the data.",
@@ -53,7 +54,10 @@ def experiment(
     learning_rate: Annotated[list[str] | None, option("One rate, or several between commas.")] = None,
     optimizer: Annotated[list[str] | None, option("One optimizer, or several between commas.")] = None,
     epochs: Annotated[list[str] | None, option("Passes over the training rows.", metavar="N")] = None,
+    steps: Annotated[list[str] | None, option("A budget of steps, in place of epochs.", metavar="N")] = None,
     batch_size: Annotated[list[str] | None, option("Rows in a minibatch, or full.", metavar="N")] = None,
+    select: Annotated[str | None, option("What chooses a sweep's best.", metavar="auto|objective|validation")] = None,
+    split: Annotated[str | None, option("A column of train, validation and test.", metavar="COL")] = None,
     seed: Annotated[list[str] | None, option("For shuffling, random starts and resampling.", metavar="N")] = None,
     assignments: Assignments = None,
     out: Annotated[Path | None, option("The run's folder. By default, one under runs/.", metavar="DIR")] = None,
@@ -122,6 +126,20 @@ def predict(
 
 
 @app.command()
+def compare(
+    folders: Annotated[list[Path], typer.Argument(metavar="RUN RUN...", help="The folders of finished runs.")],
+    out: Annotated[Path | None, option("The page to write. By default, one under runs/.", metavar="FILE")] = None,
+) -> None:
+    """Set finished runs side by side: the settings that differ, the scores, and the best curves."""
+    from jaxlogreg.runs.comparison import Comparison  # it brings matplotlib, which is slow to import
+
+    comparison = Comparison.of(folders)
+    page = comparison.write_page(out or comparison.default_page)
+    print(printable("\n\n".join([*(text_table(table) for table in comparison.tables() if table), comparison.answer])))
+    terminal.say(f"\nPage: {page}")
+
+
+@app.command()
 def verify(
     context: typer.Context,
     data: Annotated[str | None, typer.Argument(help="Rows to check on, instead of generated ones.")] = None,
@@ -129,11 +147,13 @@ def verify(
     encoding: Encoding = None,
     assignments: Assignments = None,
     device: Device = None,
+    show_all: Annotated[bool, typer.Option("--all", help="Print every check, as is done when one fails.")] = False,
 ) -> None:
-    """Check gradients, and print the errors beside their tolerances."""
+    """Check the gradient that each engine really follows against (h − y)·x."""
     process.start_jax(device)
     report = check_gradients(X=data, **_given_settings(context))
-    print(printable(f"{text_table(report.summary(), most=1000)}\n\n{report.answer}"))
+    tables = [report.summary()] * (show_all or not report.passed) + report.tables()[:1]
+    print(printable("\n\n".join([*(text_table(table, most=len(table)) for table in tables), report.answer])))
     raise typer.Exit(0 if report.passed else 1)
 
 

@@ -56,7 +56,8 @@ def progress() -> Iterator[Callable[[float], None]]:
 def show_run(run: Run) -> None:
     study, parts = run.study, []
     if study.sweep:
-        parts.append(text_table(study.sweep.summary(), most=10))
+        *rates, settings = study.sweep.tables()
+        parts += [text_table(settings, most=10), *map(text_table, rates)]
     if validation := study.cross_validation:
         parts.append(text_table(validation.summary().take(sorted({validation.simplest_index, validation.best_index}))))
     if study.best and not study.sweep:

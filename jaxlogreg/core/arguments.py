@@ -7,11 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool
 
+from jaxlogreg import model
 from jaxlogreg.core.penalties import Penalty
 from jaxlogreg.core.rows import Observed, Rows
 from jaxlogreg.errors import InputError
-
-PROBABILITY_SLACK = 1e-4  # so that rounding, or a finite difference, may carry a label just past 0 or 1
 
 
 class Objective(NamedTuple):
@@ -55,13 +54,10 @@ def objective_of(X: Any, y: Any, weights: Any, offset: Any, l1: Any, l2: Any, cl
 
 def is_meaningful(objective: Objective, classes: int) -> Bool[Array, ""]:
     """Whether the labels are classes or probabilities, and no weight or strength is negative."""
-    y = objective.rows.observed.y
-    if classes > 2 and y.ndim == 1:
-        is_label = (y >= 0) & (y < classes) & (y == jnp.floor(y))
-    else:
-        is_label = (y >= -PROBABILITY_SLACK) & (y <= 1 + PROBABILITY_SLACK)
     amounts = jax.tree.leaves((objective.rows.weights, objective.penalty))
-    return is_label.all() & jnp.stack([jnp.all(each >= 0) for each in amounts]).all()
+    return (
+        model.are_labels(objective.rows.observed.y, classes) & jnp.stack([jnp.all(each >= 0) for each in amounts]).all()
+    )
 
 
 def require_count(name: str, value: Any, least: int) -> None:

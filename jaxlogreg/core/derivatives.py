@@ -28,6 +28,20 @@ def slope_changes(z: Logits, y: Array, weights: Array, change: Logits) -> Logits
     return jax.jvp(lambda z: loss_and_slopes(z, y, weights)[1], (z,), (change,))[1]
 
 
+def excess_and_slopes(z: Logits, y: Array, weights: Array, change: Logits) -> tuple[Array, Logits]:
+    """How far the loss at z + change lies above its tangent at z, and how much its slopes have changed.
+
+    No row's excess is negative, so a sample of rows estimates the sum to a good relative accuracy.
+    """
+    bent = slope_changes(z, y, weights, change)
+    before, after = (losses.values(CROSS_ENTROPY, at, y) for at in (z, z + change))
+    slope, slope_after = (loss_and_slopes(at, y, weights)[1] for at in (z, z + change))
+    # For a tiny change the differences would be all rounding, while the second-order term is all there is.
+    is_tiny = jnp.abs(change).max(0) < float(jnp.finfo(z.dtype).eps) ** (1 / 3)
+    excess = jnp.where(is_tiny, jnp.sum(change * bent, 0) / 2, weights * (after - before) - jnp.sum(slope * change, 0))
+    return jnp.maximum(excess, 0).sum(), jnp.where(is_tiny[None, :], bent, slope_after - slope)
+
+
 def pull_back(slopes: Any, X: Any) -> Params:
     """Σ slope·x and Σ slope over the rows: the transpose of `model.linear_logits`, and open to the same matrices."""
     with jax.default_matmul_precision("highest"):

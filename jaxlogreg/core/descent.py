@@ -1,5 +1,6 @@
 """One step of gradient descent, with any optax optimizer."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,30 +17,36 @@ BatchLoss = Callable[[Params], tuple[Array, Params]]
 
 
 class State(NamedTuple):
-    """The parameters that an optimizer moves, and what it remembers."""
+    """The parameters that an optimizer moves, and what it remembers.
+
+    The intercept has an axis here even for two classes, since some optimizers cannot take a scalar.
+    """
 
     params: Params
     memory: Any
 
 
 def init(optimizer: optax.GradientTransformation, start: Params) -> State:
-    return State(start, optimizer.init(start))
+    params = start._replace(intercept=jnp.reshape(start.intercept, -1))
+    return State(params, optimizer.init(params))
 
 
 def objective_and_slope(params: Params, batch_loss: BatchLoss, penalty: Penalty) -> tuple[Array, Params]:
     """The objective, and the slope that a step follows: its gradient or, with a lasso, its least subgradient."""
     loss, gradient = batch_loss(params)
     slope = penalty.least_subgradient(penalty.add_ridge(gradient.coef, params.coef), params.coef)
-    return loss + penalty.value(params.coef), gradient._replace(coef=slope)
+    return loss + penalty.value(params.coef), Params(slope, gradient.intercept.reshape(params.intercept.shape))
 
 
 def step(state: State, optimizer: optax.GradientTransformation, batch_loss: BatchLoss, penalty: Penalty) -> State:
     """Move by the optimizer's update. It is offered the objective too, which line searches and Polyak steps need."""
     params = state.params
     value, slope = objective_and_slope(params, batch_loss, penalty)
-    updates, memory = optax.with_extra_args_support(optimizer).update(
-        slope, state.memory, params, value=value, grad=slope, value_fn=_as_function(batch_loss, penalty)
-    )
+    optimizer = optax.with_extra_args_support(optimizer)
+    extras = _extra_arguments(optimizer, state.memory, value, slope, _as_function(batch_loss, penalty))
+    updates, memory = optimizer.update(slope, state.memory, params, **extras)
+    # Some optimizers start a count or a sum in float32 and let it grow wider, which no loop could carry.
+    memory = jax.tree.map(_in_dtype_of, memory, state.memory)
     moved = optax.apply_updates(params, updates)
     if penalty.l1 is not None:
         moved = moved._replace(coef=_through_the_kink(params.coef, moved.coef, slope.coef, penalty))
@@ -48,13 +55,28 @@ def step(state: State, optimizer: optax.GradientTransformation, batch_loss: Batc
 
 def answer(state: State) -> Params:
     """The parameters to score and keep. A schedule-free optimizer takes its gradients at a different point."""
+    params, averaging = state.params, part_of(state.memory, optax.contrib.ScheduleFreeState)
+    if averaging is not None:
+        params = optax.contrib.schedule_free_eval_params(averaging, params)
+    return params._replace(intercept=params.intercept.reshape(params.coef.shape[:-1]))
 
-    def is_schedule_free(memory: Any) -> bool:
-        return isinstance(memory, optax.contrib.ScheduleFreeState)
 
-    for memory in filter(is_schedule_free, jax.tree.leaves(state.memory, is_leaf=is_schedule_free)):
-        return optax.contrib.schedule_free_eval_params(memory, state.params)
-    return state.params
+def part_of(memory: Any, kind: type) -> Any:
+    """The part of an optimizer's memory that is of this kind, wherever it lies in a chain, or None."""
+    parts = jax.tree.leaves(memory, is_leaf=lambda part: isinstance(part, kind))
+    return next((part for part in parts if isinstance(part, kind)), None)
+
+
+def _extra_arguments(optimizer: Any, memory: Any, value: Array, slope: Params, objective: Any) -> dict[str, Any]:
+    """What optax's optimizers ask for beside the gradient, each in its own way. A line search refuses any others."""
+    if "grad_fn" in inspect.signature(optimizer.update).parameters:
+        return {"grad_fn": lambda params, _: jax.grad(objective)(params)}
+    function_name = "value_fn" if part_of(memory, optax.contrib.SophiaState) is None else "obj_fn"
+    return {"value": value, "grad": slope, function_name: objective}
+
+
+def _in_dtype_of(new: Any, old: Any) -> Any:
+    return new if jnp.result_type(new) == jnp.result_type(old) else jnp.asarray(new, jnp.result_type(old))
 
 
 def _as_function(batch_loss: BatchLoss, penalty: Penalty) -> Callable[[Params], Array]:

@@ -6,136 +6,94 @@ differentiated (Blondel and others, 2022).
 """
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool
+from jax import Array
 
-from jaxlogreg import model
-from jaxlogreg.core import derivatives, existence, linear, newton, resident
+from jaxlogreg.core import derivatives, linear, search
 from jaxlogreg.core.arguments import Objective
 from jaxlogreg.core.batching import in_turn_on_a_cpu
-from jaxlogreg.core.newton import ByTerm, Stop, Terms
-from jaxlogreg.core.resident import Blocks, Resident
-from jaxlogreg.core.rows import Rows
-from jaxlogreg.core.theta import outputs_of, pack, unpack
+from jaxlogreg.core.linear import Factor
+from jaxlogreg.core.newton import ByTerm
+from jaxlogreg.core.search import Minimum
+from jaxlogreg.core.theta import pack, unpack
 
-BLOCK_VALUES = 2**18  # bounds what a Hessian holds at once, whatever the number of rows
-LEAST_BLOCK_ROWS = 512
-LOOSEST_TOL = 1e-3  # separated classes move their logits by more, until their probabilities round to 1
-RAREST_SHARE = 1e-6  # keeps the start finite where a class has no rows
-
-
-class Minimum(NamedTuple):
-    """Where there is none, `theta` is a finite stand-in, so that derivatives of other fits are not spoilt."""
-
-    theta: ByTerm
-    converged: Array
-    residual: Array
-    steps: Array
+CHORD_STEPS = 2
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(4, 5))
 def minimum(objective: Objective, centre: Array, is_meaningful: Array, tol: Any, classes: int, steps: int) -> Minimum:
     """Minimise over the columns given. `centre` was taken from them, and the residual is that of the originals."""
     # A CPU is three times quicker if each fit runs alone, in its cache, and stops when it is done.
-    search = in_turn_on_a_cpu(partial(_search, classes=classes, steps=steps))
-    return search(objective, centre, is_meaningful, tol)
-
-
-def _search(objective: Objective, centre: Array, is_meaningful: Array, tol: Any, classes: int, steps: int) -> Minimum:
-    fit = _as_resident(objective, centre, tol, classes)
-    state, _ = resident.minimise(fit, _intercepts_only(objective.rows, classes), steps)
-    # The last, negligible step is taken too, since it squares the error.
-    theta = jnp.where(state.converged, state.candidate, state.theta)
-    gradient = objective.penalty.add_ridge(fit.evaluate(state._replace(candidate=theta)).gradient, theta)
-    residual = newton.residuals(gradient, theta, fit.terms).max()
-
-    # A penalty guarantees a minimum along its own terms, so once the slope is nil only the others need the data.
-    is_level = residual <= np.sqrt(jnp.finfo(theta.dtype).eps)
-    must_be_determined = jnp.where(is_level, _unpenalised(objective), _moving(objective, theta))
-    is_determined = existence.is_determined(fit, theta, jnp.broadcast_to(must_be_determined, theta.shape))
-    converged = state.converged & is_meaningful & is_determined & jnp.isfinite(residual)
-    return Minimum(jnp.where(converged, theta, 1), converged, residual, state.passes)
+    return in_turn_on_a_cpu(partial(search.search, classes=classes, steps=steps))(objective, centre, is_meaningful, tol)
 
 
 @minimum.defjvp
 def _minimum_jvp(classes: int, steps: int, primals: Any, tangents: Any) -> tuple[Minimum, Minimum]:
-    objective, centre, _, tol = primals
-    found = minimum(*primals, classes, steps)
-    theta = found.theta
-    moving = _moving(objective, theta)
+    constants = jax.lax.stop_gradient(primals)
+    found, (fixed, centre, _, tol) = minimum(*constants, classes, steps), constants
+    hessian = search.as_resident(fixed, centre, tol, classes).hessian(found.theta)
+    factor = linear.factorise(linear.restrict(hessian, search.moving_terms(fixed, found.theta).ravel()))
 
-    def slope(objective: Objective) -> ByTerm:
-        gradient = pack(derivatives.loss_and_gradient(unpack(theta), objective.rows)[1])
-        subgradient = objective.penalty.least_subgradient(objective.penalty.add_ridge(gradient, theta), theta)
-        return jnp.where(moving, subgradient, 0)
+    def follow(objective: Objective) -> ByTerm:
+        # A gap in one fit's data must not reach an input that other fits share.
+        finite = jax.tree.map(lambda values: jnp.where(jnp.isfinite(values), values, 0), objective)
+        return _following(finite, found.theta, found.converged, factor)
+
+    theta, change = jax.jvp(follow, primals[:1], tangents[:1])
+    unchanging: Any = np.zeros((), jax.dtypes.float0)
+    return found._replace(theta=theta), Minimum(change, unchanging, jnp.zeros_like(found.residual), unchanging)
+
+
+@jax.custom_jvp
+def _following(objective: Objective, theta: ByTerm, converged: Array, factor: Factor) -> ByTerm:
+    """θ itself, as a function of the objective that it minimises.
+
+    The rule below gives its derivatives of every order. But jax 0.10 drops a rule inside a `scan` once it has
+    differentiated it, and differentiates this body instead. Each of these steps of zero length makes one more
+    order right there.
+    """
+    fixed, followed = jax.lax.stop_gradient(objective), theta
+    for _ in range(CHORD_STEPS):
+        slope = _slope(objective, jnp.where(converged, followed, theta))
+        followed = followed - _divide(slope - jax.lax.stop_gradient(slope), fixed, theta, converged, factor)
+    return followed
+
+
+@_following.defjvp
+def _following_jvp(primals: Any, tangents: Any) -> tuple[ByTerm, ByTerm]:
+    objective, found, converged, factor = primals
+    followed = _following(*primals)
+    theta = jnp.where(converged, followed, found)
+    _, slope_change = jax.jvp(lambda objective: _slope(objective, theta), (objective,), tangents[:1])
+    return followed, -_divide(slope_change, objective, theta, converged, factor)
+
+
+def _slope(objective: Objective, theta: ByTerm) -> ByTerm:
+    """The objective's gradient on the moving terms, which is zero at the minimum."""
+    penalty = objective.penalty
+    slope = penalty.add_ridge(pack(derivatives.loss_and_gradient(unpack(theta), objective.rows)[1]), theta)
+    if penalty.l1 is not None:
+        # Where softmax leaves a term's shift free, the faintest lasso would centre it on its middle class.
+        shift = 0 if len(theta) == 1 else jnp.median(jax.lax.stop_gradient(theta), 0, keepdims=True)
+        slope += penalty.l1 * jnp.sign(theta - jnp.where((penalty.l1 == 0) & (penalty.l2 == 0), shift, 0))
+    return jnp.where(search.moving_terms(objective, theta), slope, 0)
+
+
+def _divide(vector: ByTerm, objective: Objective, theta: ByTerm, converged: Array, factor: Factor) -> ByTerm:
+    """H⁻¹·vector. Its own derivatives come from the Hessian product, so the factor is a constant to them."""
+    moving = search.moving_terms(objective, theta)
 
     def multiply(vector: ByTerm) -> ByTerm:
         bent = pack(derivatives.hessian_product(unpack(theta), objective.rows, unpack(jnp.where(moving, vector, 0))))
-        return jnp.where(moving, objective.penalty.add_ridge(bent, vector), vector)
+        return jnp.where(moving & converged, objective.penalty.add_ridge(bent, vector), vector)
 
-    # Higher derivatives come from `multiply`, so the factor is a constant to them.
-    fit = _as_resident(*jax.lax.stop_gradient((objective, centre, tol)), classes)
-    factor = linear.factorise(linear.restrict(fit.hessian(jax.lax.stop_gradient(theta)), moving.ravel()))
-
-    def divide(_: Any, vector: ByTerm) -> ByTerm:
+    def solve(_: Any, vector: ByTerm) -> ByTerm:
         # A failed fit's derivative is NaN, unless the caller has masked that fit out.
         failure = jnp.where(vector.any(), jnp.nan, 0).astype(vector.dtype)
-        return jnp.where(found.converged, factor.solve(vector.ravel()).reshape(vector.shape), failure)
+        return jnp.where(converged, factor.solve(vector.ravel()).reshape(vector.shape), failure)
 
-    _, slope_change = jax.jvp(slope, (objective,), (tangents[0],))
-    change = jax.lax.custom_linear_solve(multiply, -slope_change, divide, symmetric=True)
-    unchanging = np.zeros((), jax.dtypes.float0)
-    return found, Minimum(change, unchanging, jnp.zeros_like(found.residual), unchanging)  # type: ignore[arg-type]
-
-
-def _moving(objective: Objective, theta: ByTerm) -> Bool[Array, "outputs terms"]:
-    """The terms that the lasso does not hold at zero."""
-    l1 = objective.penalty.l1
-    return jnp.ones_like(theta, bool) if l1 is None else (theta != 0) | (l1 == 0)
-
-
-def _unpenalised(objective: Objective) -> Bool[Array, "1 terms"]:
-    return jnp.stack([strength == 0 for strength in jax.tree.leaves(objective.penalty)]).all(0)
-
-
-def _as_resident(objective: Objective, centre: Array, tol: Any, classes: int) -> Resident:
-    rows = objective.rows
-    precision = float(jnp.finfo(rows.X.dtype).eps)
-    reach = jnp.max(jnp.where(rows.weights[:, None] > 0, jnp.abs(rows.X), 0), 0, keepdims=True)
-    terms = Terms(
-        objective.penalty,
-        reach=jnp.pad(reach, ((0, 0), (1, 0)), constant_values=1),
-        origin=jnp.pad(-centre, ((0, 0), (1, 0))),
-        unit=jnp.ones((1, 1), centre.dtype),
-    )
-    small_step = precision**0.5 if tol is None else jnp.minimum(jnp.asarray(tol, centre.dtype), LOOSEST_TOL)
-    stop = Stop(enough=-1.0, needed=jnp.inf, small_step=small_step, noisy_step=precision ** (1 / 3))
-    return Resident(_in_blocks(rows, classes), terms, stop)
-
-
-def _in_blocks(rows: Rows, classes: int) -> Blocks:
-    total, columns = rows.X.shape
-    values_a_row = (columns + 1) * classes * (classes - 1) // 2
-    count = -(-total // max(LEAST_BLOCK_ROWS, BLOCK_VALUES // values_a_row))
-    size = -(-total // count)
-
-    def stacked(values: Array) -> Array:
-        padding = [(0, count * size - total)] + [(0, 0)] * (values.ndim - 1)
-        return jnp.pad(values, padding).reshape(count, size, *values.shape[1:])
-
-    return Blocks(jax.tree.map(stacked, rows), count)
-
-
-def _intercepts_only(rows: Rows, classes: int) -> ByTerm:
-    """A start that predicts each class's share of the rows, and undoes the mean offset."""
-    nothing = jnp.zeros((outputs_of(classes), rows.X.shape[1] + 1), rows.X.dtype)
-    z = rows.logits(unpack(nothing))
-    shares = jnp.sum(rows.weights[None, :] * model.targets(rows.observed.y, z), 1)
-    shares = jnp.clip(shares, RAREST_SHARE, 1 - RAREST_SHARE)
-    log_odds = jax.scipy.special.logit(shares) if model.is_binary(z) else jnp.log(shares)
-    intercepts = log_odds - jnp.sum(rows.weights[None, :] * z, 1)
-    return nothing.at[:, 0].set(intercepts if model.is_binary(z) else intercepts - intercepts.mean())
+    return jax.lax.custom_linear_solve(multiply, vector, solve, symmetric=True)

@@ -81,12 +81,13 @@ class Resident(NamedTuple):
 
         Unlike the gradient, this stays large while the classes are separated, or an outlier is still sliding away.
         """
-        step = step if len(step) == 1 else step - step.mean(0, keepdims=True)
 
         def visit(rows: Rows) -> Array:
-            moves = jnp.abs(model.linear_logits(unpack(step), rows.X)).max(0)
-            sizes = jnp.abs(rows.logits(unpack(theta))).max(0)
-            return jnp.max(jnp.where(rows.weights > 0, moves / (1 + sizes), 0))
+            z, moves = rows.logits(unpack(theta)), model.linear_logits(unpack(step), rows.X)
+            if not model.is_binary(z):  # softmax sees only each logit's distance from the greatest
+                likeliest = z.argmax(0, keepdims=True)
+                z, moves = (each - jnp.take_along_axis(each, likeliest, 0) for each in (z, moves))
+            return jnp.max(jnp.where(rows.weights[None, :] > 0, jnp.abs(moves) / (1 + jnp.abs(z)), 0))
 
         return self.blocks.fold(visit, jnp.maximum)
 

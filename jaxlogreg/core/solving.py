@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxlogreg.core import arguments, implicit, penalties
+from jaxlogreg.core import arguments, implicit, penalties, search
 from jaxlogreg.core.arguments import Objective
 from jaxlogreg.core.theta import unpack
 from jaxlogreg.model import Params
@@ -80,7 +80,7 @@ def solve(
 def _solve(X: Any, y: Any, weights: Any, offset: Any, l1: Any, l2: Any, tol: Any, classes: int, max_steps: int) -> Any:
     objective = arguments.objective_of(X, y, weights, offset, l1, l2, classes)
     rows, is_meaningful = objective.rows, arguments.is_meaningful(objective, classes)
-    centre = jax.lax.stop_gradient(_typical_values(rows.X, rows.weights))
+    centre = jax.lax.stop_gradient(search.typical_values(rows.X, rows.weights))
     # The intercept is a term with no penalty.
     penalty = jax.tree.map(lambda strength: jnp.pad(strength, ((0, 0), (1, 0))), objective.penalty)
     centred = Objective(rows._replace(X=rows.X - centre), penalty)
@@ -95,14 +95,3 @@ def _solve(X: Any, y: Any, weights: Any, offset: Any, l1: Any, l2: Any, tol: Any
     # Adding NaN, where a selection would hide it, lets a failure reach the derivatives too.
     theta = theta + jnp.where(found.converged, 0, jnp.nan).astype(theta.dtype)
     return Solution(unpack(theta), found.converged, found.residual, found.steps)
-
-
-def _typical_values(X: Array, weights: Array) -> Float[Array, "1 columns"]:
-    """For each column, the value that lies nearest to its mean.
-
-    Centring on it keeps a timestamp's digits, as the mean would. Yet it is not dragged away by an outlier, and it
-    turns a constant column into exact zeros.
-    """
-    mean = jnp.sum(weights[:, None] * X, 0, keepdims=True)
-    distances = jnp.where(weights[:, None] > 0, jnp.abs(X - mean), jnp.inf)
-    return jnp.max(jnp.where(distances == distances.min(0, keepdims=True), X, -jnp.inf), 0, keepdims=True)

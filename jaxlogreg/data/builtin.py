@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from jaxlogreg.errors import InputError
-from jaxlogreg.plan.settings import Data
+from jaxlogreg.plan.sections import Data
 
 TARGETS = {"breast_cancer": "diagnosis", "two_clusters": "y", "tumour_outlier": "diagnosis"}
 SIDE = 500.0

@@ -2,7 +2,7 @@
 
 import tempfile
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -16,7 +16,8 @@ from jaxlogreg.data.cells import Cells
 from jaxlogreg.data.schema import Findings, Rule, Schema
 from jaxlogreg.data.table import Numbers, ParquetTable, Source, Table
 from jaxlogreg.errors import InputError
-from jaxlogreg.plan.settings import Data, Settings
+from jaxlogreg.plan.sections import Data
+from jaxlogreg.plan.settings import Settings
 from jaxlogreg.plan.weights import Split, split_rows
 from jaxlogreg.runtime import cluster
 from jaxlogreg.runtime.design import Design, Matrix
@@ -34,6 +35,8 @@ class Dataset:
     split: Split
     input_rows: np.ndarray  # where each row of the matrix was in the input
     account: dict[str, Any]
+    has_own_split: bool
+    can_be_read_again: bool  # from the settings alone, with no array
 
     @property
     def classes(self) -> int:
@@ -52,16 +55,24 @@ class Dataset:
         return weights
 
 
-def prepare(X: Any, y: Any, weights: Any, settings: Settings) -> Dataset:
-    """Read and check the data. `y` and `weights` are arrays, or None if the settings name their columns."""
-    data = settings.data
+class Arrays(NamedTuple):
+    """The per-row inputs that came as arrays. Each is None if the settings name its column, or do without it."""
+
+    y: Any = None
+    weights: Any = None
+    split: Any = None
+
+
+def prepare(X: Any, arrays: Arrays, settings: Settings) -> Dataset:
+    """Read and check the data."""
+    data, y = settings.data, arrays.y
     target = data.target or (readers.own_target(X) if y is None else None)
     if (y is None) == (target is None):
         raise InputError("Name the target column once: with --target, data.target, or y.")
     source = readers.read(X, [target] if target else data.features or [], data)
     if source.rows < jax.process_count():
         raise InputError("The data has no rows, or fewer than there are processes.")
-    labels, row_weights = _per_row(source, target, y, "y"), _row_weights(source, data.weights, weights)
+    labels, row_weights = _per_row(source, target, y, "y"), _row_weights(source, data.weights, arrays.weights)
     is_matrix = isinstance(source, Numbers)
     if is_matrix and not labels.is_text and labels.gaps.any():
         labels.refuse(labels.gaps, "is not a label. Remove the row.")
@@ -74,7 +85,11 @@ def prepare(X: Any, y: Any, weights: Any, settings: Settings) -> Dataset:
     classes, y = infer_schema.learn_classes(labels, rows, data.positive)
     if len(classes) > 2 and settings.values("threshold") != [0.5]:
         raise InputError("model.threshold affects no trial: with more than two classes, the likeliest is predicted.")
-    split = split_rows(y[rows], data.validation, data.test, data.split_seed)
+    has_own_split = data.split is not None or arrays.split is not None
+    if not has_own_split:
+        split = split_rows(y[rows], data.validation, data.test, data.split_seed)
+    else:
+        split = _own_split(_per_row(source, data.split, arrays.split, "split"), rows, y[rows], classes)
     rules = _learn_rules(source, columns, rows[split.train], row_weights, y)
     decimal: Any = source.decimal if isinstance(source, Table) and source.from_text else None
     schema = Schema(labels.name, classes, list(rules) or names, rules, decimal)
@@ -88,7 +103,8 @@ def prepare(X: Any, y: Any, weights: Any, settings: Settings) -> Dataset:
         matrix = _encode(source, schema, rows[held.start : held.stop], findings)
     account["notes"] += findings.about_levels()
     design = Design.of(matrix, held, len(rows)).centred(split.train)
-    return Dataset(schema, design, y[rows], row_weights[rows], split, rows, account)
+    can_be_read_again = data.source is not None and all(array is None for array in arrays)
+    return Dataset(schema, design, y[rows], row_weights[rows], split, rows, account, has_own_split, can_be_read_again)
 
 
 def _per_row(source: Source, name: str | None, values: Any, role: str) -> Cells:
@@ -113,12 +129,25 @@ def _row_weights(source: Source, name: str | None, values: Any) -> np.ndarray:
     return weights
 
 
+def _own_split(cells: Cells, rows: np.ndarray, y: np.ndarray, classes: list[Any]) -> Split:
+    """The parts that the user has named for `rows`."""
+    part, _ = cells.places(list(Split._fields))
+    if (wrong := np.isin(np.arange(len(part)), rows[part[rows] < 0])).any():
+        cells.refuse(wrong, "names no part of the split. Write train, validation or test.")
+    split = Split(*(np.flatnonzero(part[rows] == number) for number in range(len(Split._fields))))
+    for label in np.setdiff1d(np.arange(len(classes)), y[split.train]):
+        raise InputError(f"The split has no train row of the class {classes[label]!r}. Move some there.")
+    return split
+
+
 def _feature_names(source: Source, data: Data, target: str | None) -> list[str]:
-    reserved = [name for name in (target, data.weights) if name and source.has(name)]
+    reserved = [name for name in (target, data.weights, data.split) if name and source.has(name)]
     excluded = {source.find(name) for name in (*reserved, *data.exclude)}
     names = list(dict.fromkeys(map(source.find, data.features))) if data.features else source.names
     if data.features and (clash := excluded.intersection(names)):
-        raise InputError(f"{min(clash)!r} is in data.features, but is also the target, the weights or excluded.")
+        raise InputError(
+            f"{min(clash)!r} is in data.features, but is also the target, the weights, the split or excluded."
+        )
     if not (names := [name for name in names if name not in excluded]):
         raise InputError("The data has no column to predict from.")
     return names

@@ -65,8 +65,9 @@ def select(rows: np.ndarray, size: int, placement: Placement) -> Selection:
     return Selection(padded(rows, size, np.int32), np.int32(len(rows)), loop_bound(len(rows), placement))
 
 
-def place(task: DescentTask, kinds: set[tuple[str, str]], placement: Placement) -> dict[tuple[str, str], Examples]:
+def place(task: DescentTask, kinds: set[tuple[str, str]]) -> dict[tuple[str, str], Examples]:
     """The examples on the device, for each pair of dtype and class_weight. One matrix serves each dtype."""
+    placement = task.placement
     size, window = _padded_size(task.design.rows), window_rows(task.design.rows, placement)
     placed = {}
     for dtype in {dtype for dtype, _ in kinds}:

@@ -1,20 +1,18 @@
-"""Trials in, trained parameters and curves out: grouping, chunking and driving the loop."""
+"""Trials in, trained parameters and curves out. This file drives the compiled loop over each chunk."""
 
 import hashlib
-import math
-from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
-from itertools import zip_longest
+from functools import cache, partial
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxlogreg.core.theta import outputs_of, unpack
-from jaxlogreg.descent import batches, loop
+from jaxlogreg.descent import batches, budget, loop, planning
 from jaxlogreg.descent.batches import Examples, Selection
-from jaxlogreg.descent.loop import Plan, Program
+from jaxlogreg.descent.budget import Budget
+from jaxlogreg.descent.loop import Plan, Program, State
 from jaxlogreg.descent.optimizers import Knobs
 from jaxlogreg.descent.task import DescentTask, DescentTrials, FinalScores
 from jaxlogreg.model import Params
@@ -22,107 +20,63 @@ from jaxlogreg.plan.trials import Trial
 from jaxlogreg.runtime import chunks, slabs
 from jaxlogreg.runtime.chunks import SILENT, Chunk, Monitor, Result, Tick
 from jaxlogreg.runtime.design import Points
-from jaxlogreg.runtime.placement import Placement
 
-CPU_CHUNK = 128  # trials whose logits for one minibatch still fit in a core's cache
 STRETCH_ROWS = 2**20  # rows visited between returns to the host, for progress and Ctrl-C
-STRETCH_EPOCHS = 128
+FAR_AHEAD = 2**30  # stands for any step beyond the stretch, so that step numbers fit in 32 bits
 
 
-def train(task: DescentTask, trials: list[Trial], monitor: Monitor) -> DescentTrials:
-    """Train every trial."""
+def train(task: DescentTask, trials: list[Trial], monitor: Monitor, like: list[Trial] | None = None) -> DescentTrials:
+    """Train every trial. If these repeat the trials `like` on other rows, they reuse their compilations."""
 
-    def work(numbers: list[int], *rest: Any) -> DescentTrials:
-        return _train_chunk(task, [trials[at] for at in numbers], *rest)
+    def work(numbers: list[int], program: Program, examples: Examples, tick: Tick) -> DescentTrials:
+        starts = np.array([_start(task, trials[number], number) for number in numbers])
+        return _train_chunk(task, [trials[number] for number in numbers], starts, program, examples, tick)
 
-    return _in_chunks(task, trials, monitor, work, DescentTrials)
+    return _in_chunks(task, trials, like or trials, monitor, work, DescentTrials)
 
 
 def score(task: DescentTask, trials: list[Trial], points: Points) -> FinalScores:
     """The scores of trained trials on all training rows."""
 
-    def work(numbers: list[int], program: Program, examples: Examples, placement: Placement, tick: Tick) -> FinalScores:
-        params, knobs = _place_trials([trials[at] for at in numbers], points[numbers], placement)
-        rows = batches.select(task.split.train, len(examples.weights), placement)
-        return FinalScores._make(
-            np.asarray(each, float) for each in loop.assess(params, knobs, examples, rows, program.loss)
-        )
+    def work(numbers: list[int], program: Program, examples: Examples, tick: Tick) -> FinalScores:
+        params, knobs = _place_trials(task, [trials[number] for number in numbers], points[numbers], program)
+        rows = batches.select(task.split.train, len(examples.weights), task.placement)
+        scores = loop.assess(params, knobs._replace(keywords={}), examples, rows, program.loss)
+        return FinalScores._make(np.asarray(each, float) for each in scores)
 
-    return _in_chunks(task, trials, SILENT, work, FinalScores)
+    return _in_chunks(task, trials, trials, SILENT, work, FinalScores)
 
 
 def _in_chunks(
-    task: DescentTask, trials: list[Trial], monitor: Monitor, work: Callable[..., Result], kind: type[Result]
+    task: DescentTask,
+    trials: list[Trial],
+    like: list[Trial],
+    monitor: Monitor,
+    work: Callable[..., Result],
+    kind: type[Result],
 ) -> Result:
     """Call `work` with the trial numbers of each chunk, padded to its width, and put the results in order."""
-    placement = Placement.current()
-    examples = batches.place(task, {(trial["dtype"], trial["class_weight"]) for trial in trials}, placement)
+    examples = batches.place(task, {(trial["dtype"], trial["class_weight"]) for trial in trials})
 
-    def run(numbers: list[int], width: int, program: Program, tick: Tick) -> Result:
-        first, padding = trials[numbers[0]], numbers[:1] * (width - len(numbers))
+    def run(team: planning.Team, tick: Tick) -> Result:
+        numbers, first = team.numbers, trials[team.numbers[0]]
+        padded = numbers + numbers[:1] * (team.width - len(numbers))
         with jax.enable_x64(first["dtype"] == "float64"), np.errstate(over="ignore"):
-            found = work(numbers + padding, program, examples[first["dtype"], first["class_weight"]], placement, tick)
+            found = work(padded, team.program, examples[first["dtype"], first["class_weight"]], tick)
         return slabs.take(found, slice(len(numbers)))
 
     members, planned = [], []
-    for numbers, width, program in _plan_chunks(task, trials, placement):
-        name = "descent-" + hashlib.sha256(repr((numbers, width)).encode()).hexdigest()[:16]
-        planned.append(Chunk(name, len(numbers) / len(trials), partial(run, numbers, width, program)))
-        members += numbers
-    return slabs.take(chunks.run_chunks(planned, kind, monitor, placement.threads), np.argsort(members))
+    for team in planning.teams(task, trials, like):
+        digest = hashlib.sha256(repr((team.numbers, team.width, like is trials)).encode()).hexdigest()
+        planned.append(Chunk(f"descent-{digest[:16]}", len(team.numbers) / len(trials), partial(run, team)))
+        members += team.numbers
+    return slabs.take(chunks.run_chunks(planned, kind, monitor, task.placement.threads), np.argsort(members))
 
 
-def _batch_size(trial: Trial, rows: int) -> int:
-    return rows if trial["batch_size"] == "full" else min(trial["batch_size"], rows)
-
-
-def _is_shuffled(trial: Trial, rows: int) -> bool:
-    return trial["shuffle"] and _batch_size(trial, rows) < rows
-
-
-def _plan_chunks(task: DescentTask, trials: list[Trial], placement: Placement) -> list[tuple[list[int], int, Program]]:
-    """Chunks of trials that share their minibatches, each with its padded width and its program."""
-    rows = len(task.split.train)
-    lasso, warmup = (any(trial[key] for trial in trials) for key in ("l1", "warmup"))
-    groups: dict[Program, dict[Any, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for number, trial in enumerate(trials):
-        size = _batch_size(trial, rows)
-        schedule = trial["schedule"] if warmup or trial["schedule"] != "constant" else None
-        window = size if size < rows and size <= batches.window_rows(task.design.rows, placement) else None
-        program = Program(trial["loss"], trial["optimizer"], schedule, window, lasso, task.keep_trajectory)
-        order = trial["seed"] if _is_shuffled(trial, rows) else None
-        groups[program][size, order, trial["dtype"], trial["class_weight"]].append(number)
-
-    workers = placement.threads * jax.process_count()
-    teams = sum(len(group) for group in groups.values())
-    planned = []
-    for program, group in groups.items():
-        largest = max(len(numbers) for numbers in group.values())
-        pieces = max(math.ceil(largest / _widest(task, placement)), min(workers // teams, largest // 8))
-        if placement.on_cpu and largest <= 8 and (program.window or rows) * (task.design.width + 1) <= 8:
-            pieces = largest  # XLA compiles so tiny a loop whole, which is ten times quicker, but only for one trial
-        width = placement.divisible(math.ceil(largest / pieces))  # one width, so one compilation
-        starts = range(0, largest, width)
-        planned.append([(team[i : i + width], width, program) for team in group.values() for i in starts if team[i:]])
-    # Interleaved, so that the threads compile different programs at once.
-    return [chunk for layer in zip_longest(*planned) for chunk in layer if chunk]
-
-
-def _widest(task: DescentTask, placement: Placement) -> int:
-    """The most trials that a chunk may hold."""
-    matrix, outputs = task.design.matrix, outputs_of(task.classes)
-    window = batches.window_rows(task.design.rows, placement)
-    entries = np.sort(np.diff(matrix.indptr))[-window:].sum() if task.design.is_sparse else 0
-    copies = 10 + STRETCH_EPOCHS * task.keep_trajectory
-    values = outputs * (copies * (task.design.width + 1) + 4 * window + 2 * entries)
-    fitting = max(1, placement.workspace // int(8 * (values + 6 * STRETCH_EPOCHS)))
-    return min(fitting, CPU_CHUNK * len(placement.devices)) if placement.on_cpu else fitting
-
-
-def _start(task: DescentTask, trial: Trial) -> np.ndarray:
+def _start(task: DescentTask, trial: Trial, number: int) -> Points:
     shape = outputs_of(task.classes), task.design.width + 1
     if task.start is not None:
-        return task.to_points(task.start)
+        return task.to_points(task.start if task.start.shape == shape else task.start[number])
     if trial["init"] == "normal":
         return np.random.default_rng(trial["seed"]).standard_normal(shape)
     return np.full(shape, float(trial["init"] == "ones"))
@@ -130,66 +84,99 @@ def _start(task: DescentTask, trial: Trial) -> np.ndarray:
 
 def _to_points(params: Params, classes: int) -> Points:
     """The parameters of many trials, packed."""
-    packed = np.concatenate([np.asarray(params.intercept)[..., None], params.coef], -1, dtype=float)
+    packed = np.concatenate([np.asarray(params.intercept)[..., None], params.coef], -1)
     return packed[..., None, :] if classes == 2 else packed
 
 
-def _place_trials(trials: list[Trial], points: Any, placement: Placement) -> tuple[Params, Knobs]:
-    dtype = trials[0]["dtype"]
-    types = {key: np.int32 if key in ("epochs", "patience") else dtype for key in Knobs._fields}
-    knobs = Knobs._make(np.array([trial[key] for trial in trials], types[key]) for key in types)
-    return placement.put((unpack(np.array(points, dtype)), knobs), split=0)
+def _place_trials(task: DescentTask, trials: list[Trial], points: Points, program: Program) -> tuple[Params, Knobs]:
+    def knobs_of(trial: Trial) -> Knobs:
+        own = Budget.of(trial, len(task.split_of(trial).train))
+        reals = {key: trial[key] for key in ("learning_rate", "warmup", "l1", "l2", "threshold")}
+        reals |= {"length": own.steps / own.steps_an_epoch, "keywords": program.recipe.traced_values(trial)}
+        counts: Any = {"epochs": own.epochs, "patience": trial["patience"], "seed": trial["seed"] % 2**31}
+        return Knobs(**jax.tree.map(np.dtype(trial["dtype"]).type, reals), **jax.tree.map(np.int32, counts))
+
+    knobs = jax.tree.map(lambda *values: np.array(values), *map(knobs_of, trials))
+    return task.placement.put((unpack(points.astype(trials[0]["dtype"])), knobs), split=0)
+
+
+@cache
+def _beginning(program: Program) -> Callable[..., State]:
+    return partial(loop.begin, program=program)
 
 
 def _train_chunk(
-    task: DescentTask, trials: list[Trial], program: Program, examples: Examples, placement: Placement, tick: Tick
+    task: DescentTask, trials: list[Trial], starts: Points, program: Program, examples: Examples, tick: Tick
 ) -> DescentTrials:
-    first, rows, size = trials[0], len(task.split.train), len(examples.weights)
-    stretch, epochs = max(1, min(STRETCH_EPOCHS, STRETCH_ROWS // size)), max(trial["epochs"] for trial in trials)
+    placement, first, size = task.placement, trials[0], len(examples.weights)
+    split = task.split_of(first)
+    rows, stretch = len(split.train), max(1, min(planning.STRETCH_EPOCHS, STRETCH_ROWS // size))
+    longest = max(Budget.of(trial, rows) for trial in trials)
+    marks = budget.marks(longest, task.room_for_marks)
+    curve_rows = task.curve_rows if split is task.split else split.train[: len(task.curve_rows)]
     everything, sample, validation = (
-        batches.select(each, size, placement) for each in (task.split.train, task.curve_rows, task.split.validation)
+        batches.select(each, size, placement) for each in (split.train, curve_rows, split.validation)
     )
     scored = Selection(*map(np.stack, zip(sample, validation, strict=True)))
     scored = scored if placement.on_cpu else scored._replace(bound=batches.Fixed(scored.bound.max()))
-    batch_size = batches.loop_bound(_batch_size(first, rows), placement)
 
     def plan(span: range) -> Plan:
-        orders = everything.rows[None]
-        if _is_shuffled(first, rows):
+        orders, done = everything.rows[None], span.start * longest.steps_an_epoch
+        if planning.is_shuffled(first, rows):
             orders = orders.repeat(stretch, 0)
             for order, epoch in zip(orders, span, strict=False):
                 np.random.default_rng([first["seed"], epoch + 1]).shuffle(order[:rows])
-        return Plan(np.int32(span.start), np.int32(len(span)), orders, everything.bound, batch_size, scored)
+        ahead = np.pad(marks - done, (0, task.room_for_marks - len(marks)), constant_values=FAR_AHEAD)
+        return Plan(
+            first_epoch=np.int32(span.start),
+            epochs=np.int32(len(span)),
+            orders=orders,
+            rows=everything.bound,
+            batch_size=batches.loop_bound(longest.batch_size, placement),
+            steps=np.int32(min(longest.steps - done, FAR_AHEAD)),
+            marks=ahead.clip(-1, FAR_AHEAD).astype(np.int32),
+            scored=scored,
+        )
 
-    starts, knobs = _place_trials(trials, [_start(task, trial) for trial in trials], placement)
-    state, logs = loop.begin(starts, knobs, program), []
-    for done in range(0, epochs, stretch):
-        span = range(done, min(done + stretch, epochs))
+    params, knobs = _place_trials(task, trials, starts, program)
+    state, logs = slabs.compiled(_beginning(program), placement.on_cpu, mapped=True)(params, knobs), []
+    for done in range(0, longest.epochs, stretch):
+        span = range(done, min(done + stretch, longest.epochs))
         state, log = loop.advance(placement.put(state, 0), knobs, examples, placement.put(plan(span)), program, stretch)
         logs.append(jax.device_get(log))
-        tick(len(span) / epochs)
+        tick(len(span) / longest.epochs)
         if not np.asarray(state.running).any():
             break
-    before = loop.assess(starts, knobs, examples, sample, program.loss)
-    slope = loop.slope(state.kept, knobs, examples, sample, program.loss)
-    state, before, slope = jax.device_get((state, before, slope))
+    return _collect(jax.device_get(state._replace(walk=None)), logs, marks, longest, task.classes)
+
+
+def _collect(state: State, logs: list[Any], marks: np.ndarray, longest: Budget, classes: int) -> DescentTrials:
+    epochs_run = np.asarray(state.epochs_run)
 
     def per_epoch(*parts: np.ndarray) -> np.ndarray:
-        whole = np.concatenate(parts, 1, dtype=float)[:, :epochs]
-        whole[np.arange(whole.shape[1]) >= state.epochs_run[:, None]] = np.nan
+        whole = np.concatenate(parts, 1, dtype=float)[:, : longest.epochs]
+        whole[np.arange(whole.shape[1]) >= epochs_run[:, None]] = np.nan
         return whole
 
     scores, trajectory = jax.tree.map(per_epoch, *logs)
+    # Each trial keeps the marks that came before its last step, and then that step.
+    steps_run = np.minimum(epochs_run.astype(int) * longest.steps_an_epoch, longest.steps)
+    trial, final = np.arange(len(steps_run)), np.searchsorted(marks, steps_run)
+    own_marks = np.tile(np.r_[marks, np.nan], (len(trial), 1))
+    checkpoints = _to_points(slabs.take(state.checkpoints, np.s_[:, : len(marks) + 1]), classes)
+    own_marks[trial, final], checkpoints[trial, final] = steps_run, _to_points(state.last, classes)
+    own_marks[np.arange(len(marks) + 1) > final[:, None]] = np.nan
     return DescentTrials(
-        points=_to_points(state.kept, task.classes),
-        slope=_to_points(slope, task.classes),
-        epochs_run=state.epochs_run,
-        kept_epoch=state.kept_epoch,
-        start_objective=before.objective.astype(float),
+        points=_to_points(state.kept, classes).astype(float),
+        kept_epoch=np.asarray(state.kept_epoch),
+        epochs_run=epochs_run,
+        steps_run=steps_run,
+        marks=own_marks,
+        checkpoints=checkpoints,
         objective=scores.objective[..., 0],
         train_loss=scores.log_loss[..., 0],
         train_accuracy=scores.accuracy[..., 0],
         validation_loss=scores.log_loss[..., 1],
         validation_accuracy=scores.accuracy[..., 1],
-        trajectory=_to_points(trajectory, task.classes) if trajectory else None,
+        trajectory=_to_points(trajectory, classes) if trajectory else None,
     )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax import Array
 
 from jaxlogreg import model
@@ -14,7 +15,7 @@ from jaxlogreg.core import derivatives, descent, losses
 from jaxlogreg.core.penalties import Penalty
 from jaxlogreg.descent import batches, optimizers
 from jaxlogreg.descent.batches import Examples, Selection
-from jaxlogreg.descent.optimizers import Knobs
+from jaxlogreg.descent.optimizers import Knobs, Recipe
 from jaxlogreg.model import Params
 
 
@@ -23,15 +24,18 @@ class Program:
     """The settings that must be static: one compilation each."""
 
     loss: Any
-    optimizer: Any
+    recipe: Recipe
     schedule: str | None  # None: a constant rate with no warm-up
     window: int | None  # the batch size, if a batch fits in one window
     lasso: bool
     keep_trajectory: bool
+    room_for_marks: int
 
 
 class State(NamedTuple):
     walk: descent.State
+    checkpoints: Params  # a slot for each mark, which is overwritten until its step is reached
+    last: Params  # after the trial's last step
     kept: Params  # the answer so far: the last finite epoch or, with patience, the best
     kept_epoch: Array
     best_score: Array
@@ -53,6 +57,8 @@ class Plan(NamedTuple):
     orders: Any
     rows: Any
     batch_size: Any
+    steps: Any  # the most to take. This and the marks count from the start of the stretch.
+    marks: Any
     scored: Selection  # two selections: the rows of the training curves, and the validation rows
 
 
@@ -90,18 +96,42 @@ def batch_loss(examples: Examples, rows: Selection, start: Any, loss: Any, windo
 def _epoch(state: State, knobs: Knobs, examples: Examples, plan: Plan, number: Array, program: Program) -> State:
     order = plan.orders[jnp.minimum(number, len(plan.orders) - 1)]
     steps = -(-plan.rows // plan.batch_size)
+    marks, end = plan.marks - number * steps, jnp.minimum(steps, plan.steps - number * steps)
     penalty = Penalty(knobs.l1 if program.lasso else None, knobs.l2)
 
     def step(index: Array, walk: descent.State) -> descent.State:
         start = index * plan.batch_size
         rows = Selection(order, jnp.minimum(plan.batch_size, plan.rows - start), plan.batch_size)
-        optimizer = optimizers.build(program.optimizer, knobs)
+        optimizer = program.recipe.build(knobs.learning_rate, knobs.keywords, knobs.seed)
         if program.schedule:
             factor = optimizers.rate_factor(program.schedule, knobs, plan.first_epoch + number, index, steps)
             optimizer = optimizers.scaled(optimizer, factor)
         return descent.step(walk, optimizer, batch_loss(examples, rows, start, program.loss, program.window), penalty)
 
-    return state._replace(walk=jax.lax.fori_loop(np.int32(0), steps, step, state.walk))
+    def next_slot(index: Array) -> Array:
+        return jnp.sum(marks <= index)
+
+    def recorded(checkpoints: Params, slot: Array, walk: descent.State) -> Params:
+        return jax.tree.map(lambda slots, now: slots.at[slot].set(now), checkpoints, descent.answer(walk))
+
+    def to_next_mark(carried: tuple[Array, descent.State, Params]) -> tuple[Array, descent.State, Params]:
+        index, walk, checkpoints = carried
+        slot = next_slot(index)
+        stop = jnp.minimum(marks[slot], end)
+        walk = jax.lax.fori_loop(index, stop, step, walk)
+        return stop, walk, recorded(checkpoints, slot, walk)
+
+    def one_step(index: Array, carried: tuple[descent.State, Params]) -> tuple[descent.State, Params]:
+        walk, checkpoints = carried
+        walk = optax.tree.where(index < end, step(index, walk), walk)
+        return walk, recorded(checkpoints, next_slot(index), walk)
+
+    if isinstance(steps, int):  # a GPU's loop has a fixed length, so it cannot pause at a mark
+        walk, checkpoints = jax.lax.fori_loop(np.int32(0), steps, one_step, (state.walk, state.checkpoints))
+    else:
+        begun = jnp.int32(0), state.walk, state.checkpoints
+        _, walk, checkpoints = jax.lax.while_loop(lambda carried: carried[0] < end, to_next_mark, begun)
+    return state._replace(walk=walk, checkpoints=checkpoints)
 
 
 def _review(state: State, knobs: Knobs, objective: Array, watched: Array) -> State:
@@ -109,29 +139,30 @@ def _review(state: State, knobs: Knobs, objective: Array, watched: Array) -> Sta
 
     A stopped trial's parameters go on being updated, but nothing reads them.
     """
-    finite = jnp.isfinite(objective)
-    keep = state.running & finite & ((knobs.patience == 0) | (watched < state.best_score))
-    now, before = (
-        (descent.answer(state.walk), state.epochs_run + 1, watched),
-        (state.kept, state.kept_epoch, state.best_score),
-    )
-    kept, kept_epoch, best_score = jax.tree.map(partial(jnp.where, keep), now, before)
+    params, is_finite = descent.answer(state.walk), jnp.isfinite(objective)
+    keep = state.running & is_finite & ((knobs.patience == 0) | (watched < state.best_score))
+    now, before = (params, state.epochs_run + 1, watched), (state.kept, state.kept_epoch, state.best_score)
+    kept, kept_epoch, best_score = optax.tree.where(keep, now, before)
     epochs_run = state.epochs_run + state.running.astype(jnp.int32)
-    patient = (knobs.patience == 0) | (epochs_run - kept_epoch < knobs.patience)
-    running = state.running & finite & patient & (epochs_run < knobs.epochs)
-    return State(state.walk, kept, kept_epoch, best_score, epochs_run, running)
+    is_patient = (knobs.patience == 0) | (epochs_run - kept_epoch < knobs.patience)
+    return state._replace(
+        last=optax.tree.where(state.running, params, state.last),
+        kept=kept,
+        kept_epoch=kept_epoch,
+        best_score=best_score,
+        epochs_run=epochs_run,
+        running=state.running & is_finite & is_patient & (epochs_run < knobs.epochs),
+    )
 
 
-@partial(jax.jit, static_argnames="program")
 def begin(params: Params, knobs: Knobs, program: Program) -> State:
-    """The state of each trial before its first step."""
-
-    def one(params: Params, knobs: Knobs) -> State:
-        walk = descent.init(optimizers.build(program.optimizer, knobs), params)
-        never = jnp.zeros_like(knobs.epochs)
-        return State(walk, params, never, jnp.full_like(knobs.l2, jnp.inf), never, knobs.epochs > 0)
-
-    return jax.vmap(one)(params, knobs)
+    """The state of one trial before its first step."""
+    walk = descent.init(program.recipe.build(knobs.learning_rate, knobs.keywords, knobs.seed), params)
+    checkpoints = jax.tree.map(lambda part: jnp.broadcast_to(part, (program.room_for_marks, *part.shape)), params)
+    never = jnp.zeros_like(knobs.epochs)
+    state = State(walk, checkpoints, params, params, never, jnp.full_like(knobs.l2, jnp.inf), never, knobs.epochs > 0)
+    # A weakly typed value would come back from the loop strongly typed, and the next stretch would compile again.
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
 
 
 @partial(jax.jit, static_argnames=("program", "most"))
@@ -163,12 +194,3 @@ def advance(
 def assess(params: Params, knobs: Knobs, examples: Examples, rows: Selection, loss: Any) -> Scores:
     """The scores of each trial on the rows."""
     return jax.vmap(lambda params, knobs: _score(params, knobs, examples, rows, loss))(params, knobs)
-
-
-@partial(jax.jit, static_argnames="loss")
-def slope(params: Params, knobs: Knobs, examples: Examples, rows: Selection, loss: Any) -> Params:
-    """The gradient of each trial's smooth objective on the rows."""
-    of_rows = batch_loss(examples, rows, 0, loss, None)
-    return jax.vmap(lambda params, l2: descent.objective_and_slope(params, of_rows, Penalty(None, l2))[1])(
-        params, knobs.l2
-    )

@@ -7,8 +7,10 @@ import numpy as np
 
 from jaxlogreg.core.rows import Observed
 from jaxlogreg.plan.scaling import Scaling
+from jaxlogreg.plan.trials import Trial
 from jaxlogreg.plan.weights import Split
 from jaxlogreg.runtime.design import Design, Points, Theta
+from jaxlogreg.runtime.placement import Placement
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,14 @@ class DescentTask:
     scoring_weights: np.ndarray
     split: Split
     curve_rows: np.ndarray
-    keep_trajectory: bool
-    start: Theta | None  # in place of `init`
+    placement: Placement
+    room_for_marks: int
+    keep_trajectory: bool = False
+    start: Theta | None = None  # in place of `init`, for every trial or for each
+
+    def split_of(self, trial: Trial) -> Split:
+        """A trial may bring a split of its own, as those of a fold do."""
+        return trial.get("rows") or self.split
 
     def to_theta(self, points: Points) -> Theta:
         with np.errstate(all="ignore"):  # a diverged trial may overflow
@@ -41,14 +49,15 @@ class DescentTask:
 
 
 class DescentTrials(NamedTuple):
-    """What each trial came to. Every array has the trials first. Curves have an entry an epoch, and then NaN."""
+    """What each trial came to. Every array has the trials first, and is NaN beyond the end of a shorter trial."""
 
     points: Points  # the answer: that of the last finite epoch or, with patience, of the best
-    slope: Points  # the gradient there, on the rows of the curves
-    epochs_run: np.ndarray
     kept_epoch: np.ndarray
-    start_objective: np.ndarray
-    objective: np.ndarray
+    epochs_run: np.ndarray
+    steps_run: np.ndarray
+    marks: np.ndarray  # steps, from 0 to `steps_run`
+    checkpoints: Points  # the parameters at each mark
+    objective: np.ndarray  # this and the next four have an entry for each epoch
     train_loss: np.ndarray
     train_accuracy: np.ndarray
     validation_loss: np.ndarray

@@ -13,10 +13,11 @@ from jaxlogreg.data.cells import Cells
 from jaxlogreg.data.readers import delimited
 from jaxlogreg.data.table import Table, explained
 from jaxlogreg.errors import InputError
-from jaxlogreg.plan.settings import Data, Optimizer, Settings
+from jaxlogreg.plan.sections import Data
+from jaxlogreg.plan.settings import Settings
 from jaxlogreg.results.display import csv_bytes
 from jaxlogreg.runs import config
-from jaxlogreg.studies.sweep import sweep
+from jaxlogreg.studies.sweeps.verb import sweep
 
 MAX_POINTS = 5000
 MAX_EPOCHS = 2000
@@ -42,7 +43,7 @@ class Training(Request):
     generated: Generation | None
     learning_rate: list[Annotated[float, Field(gt=0)]] = Field(min_length=1, max_length=MAX_RATES)
     epochs: int = Field(ge=1, le=MAX_EPOCHS)
-    optimizer: Optimizer
+    optimizer: Literal["sgd", "momentum", "nesterov", "adam", "adamw", "adagrad", "rmsprop"]
     loss: Literal["cross_entropy", "squared_error"]
     batch_size: Annotated[int, Field(ge=1)] | Literal["full"]
     init: Literal["zeros", "ones"]

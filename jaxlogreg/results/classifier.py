@@ -18,7 +18,8 @@ from jaxlogreg.data.schema import Findings, Schema
 from jaxlogreg.data.table import Numbers, Table
 from jaxlogreg.errors import DataWarning, InputError
 from jaxlogreg.model import Params
-from jaxlogreg.plan.settings import Data, Settings
+from jaxlogreg.plan.sections import Data
+from jaxlogreg.plan.settings import Settings
 from jaxlogreg.results import prediction
 from jaxlogreg.results.display import Displayed
 from jaxlogreg.runtime import files
@@ -36,6 +37,7 @@ class Classifier(Displayed):
     theta: Theta
     threshold: float = 0.5
     details: dict[str, Any] = field(default_factory=dict)
+    origin: Any = None  # for the result of `fit`, the data and trials that its report is made from
 
     @property
     def coef(self) -> np.ndarray:
@@ -172,20 +174,29 @@ class Classifier(Displayed):
         )  # fmt: skip
         return stored.model_dump_json(indent=1) + "\n"
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, atomically.
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the model as a JSON file or, to a name with no extension, write a run folder with its report.
 
         Args:
-            path: The file. It may replace another model, but no other kind of file.
+            path: The file or folder. A file may replace another model, but no other kind of file.
 
-        >>> jaxlogreg.fit("two_clusters").save("model.json")
+        >>> jaxlogreg.fit("two_clusters").save("model.json").name
+        'model.json'
         """
+        has_extension = Path(path).suffix[1:2].isalpha() and not os.fspath(path).endswith(("/", os.sep))
         path = Path(path)
+        if path.is_dir() or not (has_extension or path.is_file()):
+            return super().save(path)
         if path.is_file() and path.stat().st_size:
             with path.open("rb") as file:
                 if FORMAT.encode() not in file.read(100):
                     raise InputError(f"{path} exists and is not a model. Choose another name.")
         files.write(path, self.to_json())
+        return path
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled model carries none of the rows that it was fitted to."""
+        return vars(self) | {"origin": None}
 
 
 class _Stored(BaseModel):
@@ -208,8 +219,7 @@ def load(path: str | os.PathLike[str]) -> Classifier:
     Args:
         path: A model.json, or the run folder that holds one.
 
-    >>> jaxlogreg.fit("two_clusters").save("model.json")
-    >>> load("model.json").classes.tolist()
+    >>> load(jaxlogreg.fit("two_clusters").save("model.json")).classes.tolist()
     [0, 1]
     """
     path = Path(path) / "model.json" if Path(path).is_dir() else Path(path)

@@ -2,8 +2,10 @@
 
 import html
 import math
+import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -23,7 +25,7 @@ def show(value: Any) -> str:
         return ""
     if isinstance(value, float):
         return f"{value:.4g}"
-    return printable(getattr(value, "__name__", str(value)))
+    return printable(str(value))
 
 
 def show_settings(settings: Mapping[str, Any]) -> str:
@@ -70,14 +72,32 @@ class Displayed:
     def summary(self) -> pa.Table:
         raise NotImplementedError
 
+    def tables(self) -> list[pa.Table]:
+        """What is shown between the answer and the notes."""
+        return [self.summary()]
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Write this result's run folder, with its report, and return the folder's path.
+
+        Args:
+            folder: Where to write. It is refused if it holds a different run, or a file that would be overwritten.
+
+        >>> (jaxlogreg.path("two_clusters", l2=[1, 0.1]).save("ridge") / "report.html").exists()
+        True
+        """
+        from jaxlogreg.runs import saving  # a result cannot import the layers that are built on it any sooner
+
+        return saving.save(self, folder)
+
     def __repr__(self) -> str:
-        return "\n\n".join([printable(self.answer), text_table(self.summary()), *map(printable, self.notes)])
+        return "\n\n".join([printable(self.answer), *map(text_table, self.tables()), *map(printable, self.notes)])
 
     def _repr_html_(self) -> str:
         notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
+        tables = "".join(map(html_table, self.tables()))
         # The classes stop Jupyter from reading $…$ in a name as mathematics.
         opening = '<div class="tex2jax_ignore mathjax_ignore">'
-        return f"{opening}<p><b>{html.escape(self.answer)}</b></p>{html_table(self.summary())}{notes}</div>"
+        return f"{opening}<p><b>{html.escape(self.answer)}</b></p>{tables}{notes}</div>"
 
 
 def csv_bytes(table: pa.Table, header: bool = True) -> bytes:

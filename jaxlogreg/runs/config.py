@@ -8,11 +8,14 @@ import tomli_w
 
 from jaxlogreg.data import builtin
 from jaxlogreg.errors import InputError, suggestion
-from jaxlogreg.plan.settings import HOME, SWEEPABLE, Settings, full_name
+from jaxlogreg.plan.sections import HOME, SWEEPABLE, full_name
+from jaxlogreg.plan.settings import Settings
 
 SECTIONS = ("data", "model", "train", "sweep")
-TEXT_KEYS = ("source", "target", "positive", "weights", "encoding", "decimal")
+TEXT_KEYS = ("source", "target", "positive", "weights", "split", "encoding", "decimal")
 NAME_LISTS = ("features", "exclude", "categorical")
+OF_GENERATED_SETS = ("points", "source_seed", "class_zero", "outlier")
+DEFAULT_OPTIMIZERS = ["sgd", "momentum", "adam"]
 DEFAULT_RATES = {"log": [1e-4, 100], "count": 31}
 
 
@@ -77,22 +80,34 @@ def value_of(key: str, text: str) -> Any:
 
 def with_default_grid(keys: dict[str, Any]) -> dict[str, Any]:
     """The keys, with an axis for each of learning rate, optimizer and seed that they leave open."""
-    chosen = Settings.parse({"optimizer": "momentum" if "momentum" in keys else None} | keys, descent=True)
+    chosen = Settings.parse({"optimizer": "sgd" if "l1" in keys else DEFAULT_OPTIMIZERS} | keys, descent=True)
     defaults: dict[str, Any] = {
-        "optimizer": "sgd" if any(chosen.values("l1")) else ["sgd", "momentum", "adam"],
+        "optimizer": "sgd" if any(chosen.values("l1")) else DEFAULT_OPTIMIZERS,
         "learning_rate": DEFAULT_RATES,
         "seed": [0, 1, 2] if chosen.is_random else None,
     }
     return defaults | keys
 
 
-def to_toml(settings: Settings) -> str:
-    """Every setting in effect. Running it repeats the run."""
+def to_toml(settings: Settings, with_source: bool = True) -> str:
+    """Every setting in effect. Running it repeats the run, unless its data or a function came from Python."""
     document: dict[str, Any] = {"data": {}, "model": {}} | ({"train": {}} if settings.descent else {})
-    keys = settings.in_effect()
+    keys = {key: _storable(value) for key, value in settings.in_effect().items()}
+    if (source := keys.pop("source", None)) and with_source:
+        document["data"]["source"] = locate(source, Path())
+    else:
+        keys = {key: value for key, value in keys.items() if key not in OF_GENERATED_SETS}
     for key in (key for key in keys if key not in settings.axes):
         (document[HOME[key]] if HOME[key] else document)[key] = keys[key]
-    return tomli_w.dumps(document | ({"sweep": settings.axes} if settings.axes else {}))
+    axes = {key: _storable(values) for key, values in settings.axes.items()}
+    return tomli_w.dumps(document | ({"sweep": axes} if axes else {}))
+
+
+def _storable(value: Any) -> Any:
+    """A function by its name, marked so that a config cannot take it for optax's optimizer of that name."""
+    if isinstance(value, list):
+        return list(map(_storable, value))
+    return f"{value} (from Python)" if callable(value) else value
 
 
 def _key(dotted: str) -> str:

@@ -12,11 +12,22 @@ from jaxlogreg.data import builtin
 from jaxlogreg.errors import InputError
 from jaxlogreg.plan.settings import Settings
 from jaxlogreg.runtime import files
-from jaxlogreg.runtime.chunks import Arrays, Monitor
+from jaxlogreg.runtime.chunks import SILENT, Arrays, Monitor
 
 MARKER = ".run.json"
 CHUNKS = ".chunks"
-OUTPUTS = ("config.toml", "trials.csv", "history.csv", "model.json", "summary.json", "report.html", "figures", CHUNKS)
+OUTPUTS = (
+    "config.toml",
+    "trials.csv",
+    "history.csv",
+    "curves.csv",
+    "table.csv",
+    "model.json",
+    "summary.json",
+    "report.html",
+    "figures",
+    CHUNKS,
+)
 
 
 def _digest(path: Path) -> bytes:
@@ -40,7 +51,11 @@ class RunFolder(Monitor):
     """Nothing is written until there is something to keep, so bad input leaves no trace."""
 
     def __init__(
-        self, path: Path, identity: dict[str, str], resume: bool, on_progress: Callable[[float], None]
+        self,
+        path: Path,
+        identity: dict[str, str],
+        resume: bool = False,
+        on_progress: Callable[[float], None] = SILENT.advance,
     ) -> None:
         self.path, self._identity, self._resume, self._on_progress = path, identity, resume, on_progress
         self._claimed = False
@@ -84,7 +99,7 @@ class RunFolder(Monitor):
             (self.path / MARKER).unlink()
 
     def _refuse_if_taken(self) -> None:
-        remedy = "Choose another folder with --out."
+        remedy = "Choose another folder."
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file, not a folder. {remedy}")
         try:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from jaxlogreg.data.schema import Findings
 from jaxlogreg.data.table import Numbers, Table
 from jaxlogreg.errors import listing
-from jaxlogreg.plan.settings import Data
+from jaxlogreg.plan.sections import Data
 from jaxlogreg.results import metrics, prediction
 from jaxlogreg.results.classifier import Classifier
 from jaxlogreg.results.display import csv_bytes

@@ -1,8 +1,10 @@
 """From settings to a study, and from the study to a run folder."""
 
 import hashlib
+import importlib
 import json
 import os
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +13,7 @@ from typing import Any
 from jaxlogreg.data import dataset
 from jaxlogreg.errors import ConvergenceError, InputError
 from jaxlogreg.plan.settings import Settings
-from jaxlogreg.results.display import Displayed, csv_bytes
+from jaxlogreg.results.display import Displayed
 from jaxlogreg.runs import config, summary
 from jaxlogreg.runs.folder import RunFolder, identify
 from jaxlogreg.runtime import cluster
@@ -38,6 +40,9 @@ class Run(Displayed):
 
     def summary(self) -> Any:
         return self.study.headline.summary()
+
+    def tables(self) -> list[Any]:
+        return self.study.headline.tables()
 
     def __getattr__(self, name: str) -> Any:
         """`best`, `trials`, `coef` and the rest come from the sweep, the cross-validation or the model."""
@@ -87,9 +92,11 @@ def execute(
             raise InputError(f"There is no run to resume at {path}: the data or the config changed, or it used --out.")
         folder = RunFolder(path, identity, resume, on_progress) if cluster.is_leader() else None
 
-    data = dataset.prepare(settings.data.source, None, None, settings)
+    data = dataset.prepare(settings.data.source, dataset.Arrays(), settings)
     on_data(data.account)
     monitor: Monitor = folder or SILENT
+    # The writer brings matplotlib, which is slow to import. That can be done while XLA compiles.
+    threading.Thread(target=importlib.import_module, args=["jaxlogreg.runs.saving"]).start()
     try:
         with stopwatch() as seconds:
             study = conduct(data, settings, monitor)
@@ -99,20 +106,7 @@ def execute(
         raise
     results = summary.summarise(study, seconds)
     if folder:
-        _write(folder, study, results)
+        from jaxlogreg.runs import saving
+
+        saving.write_study(folder, study, results)
     return Run(path, study, results)
-
-
-def _write(folder: RunFolder, study: Study, results: dict[str, Any]) -> None:
-    from jaxlogreg.report import page  # matplotlib is slow to import, and the library alone has no need of it
-
-    text = config.to_toml(study.settings)
-    folder.write("config.toml", text)
-    folder.write("trials.csv", csv_bytes(study.trials))
-    folder.write("history.csv", csv_bytes(study.history))
-    if study.best:
-        folder.write("model.json", study.best.to_json())
-    for name, content in page.render(study, results, text).items():
-        folder.write(name, content)
-    folder.write("summary.json", summary.to_json(results))  # last, so that it marks a finished run
-    folder.finish()

@@ -6,9 +6,9 @@ import platform
 from importlib import metadata
 from typing import Any
 
-from jaxlogreg.descent.status import STATUSES
 from jaxlogreg.runtime.placement import Placement
 from jaxlogreg.studies.study import Study
+from jaxlogreg.studies.sweeps.result import plain
 
 PACKAGES = ("jaxlogreg", "jax", "jaxlib", "optax", "numpy", "scipy", "pyarrow")
 EXACT_DETAILS = (
@@ -22,7 +22,7 @@ EXACT_DETAILS = (
 )
 
 
-def summarise(study: Study, seconds: dict[str, float]) -> dict[str, Any]:
+def summarise(study: Study, seconds: dict[str, float] | None) -> dict[str, Any]:
     best, details = study.best, study.best.details if study.best else {}
     results = {
         "answer": study.headline.answer,
@@ -33,11 +33,16 @@ def summarise(study: Study, seconds: dict[str, float]) -> dict[str, Any]:
     }
     if sweep := study.sweep:
         results |= {
-            "statuses": {name: sweep.statuses.count(name) for name in STATUSES},
-            "ties": [setting.values for setting, tied in zip(sweep.ranked[1:], sweep.tied[1:], strict=True) if tied],
+            "optimizers": sweep.optimizers,
+            "rates": [plain(line.settings) | line.figures for line in sweep.advice],
+            "selected_by": sweep.ranking.reason.name.lower(),
+            "best_trial": best and sweep.best_trial,
+            "exact_test": best and sweep.exact_test,
+            "statuses": sweep.status_counts,
+            "ties": [plain(each.settings) for each in sweep.ranking.order[1 : sweep.ranking.tied.sum()]],
             "edge": sweep.edge,
             "optimum": best and sweep.optimum.objective[sweep.best_trial],
-            "gap": best and sweep.optimum.gap[sweep.best_trial],
+            "gap": best and sweep.final_gaps[sweep.best_trial],
             "critical_rate": study.critical_rate,
         }
     elif best:

@@ -18,6 +18,7 @@ class Placement:
     """The devices of this process."""
 
     devices: tuple[Any, ...]
+    as_accelerator: bool = False  # lay work out as for a GPU, so that a CPU can check that layout
 
     @classmethod
     def current(cls) -> "Placement":
@@ -29,7 +30,7 @@ class Placement:
 
     @property
     def on_cpu(self) -> bool:
-        return bool(self.devices[0].platform == "cpu")
+        return bool(self.devices[0].platform == "cpu") and not self.as_accelerator
 
     @property
     def threads(self) -> int:
@@ -39,9 +40,10 @@ class Placement:
     @property
     def workspace(self) -> int:
         """The bytes that one chunk of trials may take."""
-        if self.on_cpu:
+        memory = None if self.on_cpu else self.devices[0].memory_stats()
+        if not memory:
             return HOST_WORKSPACE // self.threads
-        return int(self.devices[0].memory_stats()["bytes_limit"]) // 8 * len(self.devices)
+        return int(memory["bytes_limit"]) // 8 * len(self.devices)
 
     def describe(self) -> str:
         device, count = self.devices[0], len(self.devices)

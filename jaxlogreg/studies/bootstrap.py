@@ -22,7 +22,7 @@ from jaxlogreg.results.display import Displayed
 from jaxlogreg.runtime import chunks
 from jaxlogreg.runtime.chunks import SILENT, Chunk, Monitor, Tick
 from jaxlogreg.studies import inputs
-from jaxlogreg.studies.fit import Fits, fit_dataset, task_of
+from jaxlogreg.studies.fit import Fits, Origin, fit_dataset, task_of
 
 COUNTS_AT_ONCE = 2**24
 REPLICATES_AT_ONCE = 2048
@@ -33,8 +33,15 @@ class Bootstrap(Displayed):
     """`coef` is (replicates, columns), with NaN for a replicate that has no finite estimate."""
 
     model: Classifier  # the fit to the data itself
-    fits: Fits
-    weights: np.ndarray
+    origin: Origin
+
+    @property
+    def fits(self) -> Fits:
+        return self.origin.fits
+
+    @property
+    def weights(self) -> np.ndarray:
+        return np.asarray(self.origin.data.weights[self.origin.data.split.train])
 
     @property
     def failed(self) -> np.ndarray:
@@ -125,4 +132,4 @@ def bootstrap_dataset(data: Dataset, settings: Settings, model: Classifier, moni
     parts = [range(start, min(start + size, count)) for start in range(0, count, size)]
     work = [Chunk(f"bootstrap-{part.start}", len(part) / count, partial(run, part)) for part in parts]
     found = chunks.run_chunks(work, ExactTrials, monitor, collective=True)
-    return Bootstrap(model, Fits({"replicate": np.arange(count)}, found), data.weights[data.split.train])
+    return Bootstrap(model, Origin.of(data, settings, Fits({"replicate": np.arange(count)}, found)))

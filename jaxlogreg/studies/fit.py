@@ -1,6 +1,6 @@
 """Exact fits on all training rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,8 @@ def fit(X: Any, y: Any = None, **settings: Any) -> Classifier:
         raise InputError(
             "fit makes one fit. For several strengths use cross_validate or path; for replicates, bootstrap."
         )
-    return fit_dataset(data, parsed)[0]
+    model, fits = fit_dataset(data, parsed)
+    return replace(model, origin=Origin.of(data, parsed, fits))
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,20 @@ class Fits:
     def history(self) -> pa.Table:
         trial, step = np.nonzero(np.isfinite(self.found.history))
         return pa.table({"trial": trial, "pass": step + 1, "objective": self.found.history[trial, step]})
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What an exact result came from, which its report needs."""
+
+    data: Dataset
+    settings: Settings
+    fits: Fits
+
+    @classmethod
+    def of(cls, data: Dataset, settings: Settings, fits: Fits) -> "Origin":
+        # A copy of the design leaves its placed blocks behind.
+        return cls(replace(data, design=replace(data.design)), settings, fits)
 
 
 def task_of(data: Dataset, settings: Settings) -> ExactTask:

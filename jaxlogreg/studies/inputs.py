@@ -1,5 +1,6 @@
 """The Python edge: arguments become settings and a dataset."""
 
+import os
 import warnings
 from typing import Any
 
@@ -10,14 +11,17 @@ from jaxlogreg.plan.settings import Settings
 
 
 def prepare(X: Any, y: Any, keys: dict[str, Any], *, descent: bool) -> tuple[Dataset, Settings]:
-    """`y` and the keyword `weights` may each be an array or the name of a column."""
+    """`y` and the keywords `weights` and `split` may each be an array or the name of a column."""
     if "source" in keys:
         raise InputError("In Python, the source is the first argument. Remove the keyword.")
-    weights = None if isinstance(keys.get("weights"), str) else keys.pop("weights", None)
+    weights, split = (None if isinstance(keys.get(key), str) else keys.pop(key, None) for key in ("weights", "split"))
+    if split is not None and (keys.get("validation") or keys.get("test")):
+        raise InputError("validation and test affect no trial: split names the rows. Remove them.")
     if isinstance(y, str):
         keys["target"], y = y, None
-    settings = Settings.parse(keys | {"source": X if isinstance(X, str) else None}, descent=descent)
-    data = dataset.prepare(X, y, weights, settings)
+    source = os.fspath(X) if isinstance(X, str | os.PathLike) else None
+    settings = Settings.parse(keys | {"source": source}, descent=descent)
+    data = dataset.prepare(X, dataset.Arrays(y, weights, split), settings)
     for note in data.account["notes"]:
         warnings.warn(note, DataWarning, stacklevel=3)
     return data, settings

@@ -13,15 +13,17 @@ from jaxlogreg.data import readers
 from jaxlogreg.data.dataset import Dataset
 from jaxlogreg.errors import InputError
 from jaxlogreg.exact.task import ExactTask
+from jaxlogreg.plan.axes import AUTO
 from jaxlogreg.plan.scaling import moments, scaling_of
-from jaxlogreg.plan.settings import AUTO, MAX_TRIALS, Settings
+from jaxlogreg.plan.sections import MAX_TRIALS
+from jaxlogreg.plan.settings import Settings
 from jaxlogreg.plan.trials import refuse_large_result
 from jaxlogreg.plan.weights import class_totals, stratified_folds
 from jaxlogreg.results.classifier import Classifier
 from jaxlogreg.results.display import Displayed, show, show_settings
 from jaxlogreg.runtime.chunks import SILENT, Monitor
 from jaxlogreg.studies import inputs, scoring
-from jaxlogreg.studies.fit import Fits, classifier_of, require_answers, solve_strengths, solve_trials, task_of
+from jaxlogreg.studies.fit import Fits, Origin, classifier_of, require_answers, solve_strengths, solve_trials, task_of
 
 AUTOMATIC_STRENGTHS = 50
 PATH_TOL = 1e-9
@@ -35,7 +37,11 @@ class Path(Displayed):
     l2: np.ndarray
     coef: np.ndarray
     intercept: np.ndarray
-    trials: pa.Table
+    origin: Origin
+
+    @property
+    def trials(self) -> pa.Table:
+        return self.origin.fits.trials
 
     @property
     def answer(self) -> str:
@@ -54,7 +60,7 @@ class CrossValidation(Displayed):
     scores: np.ndarray
     coef: np.ndarray
     intercept: np.ndarray
-    fits: Fits
+    origin: Origin
     best_index: int  # the least mean log-loss
     simplest_index: int  # the strongest penalty within one standard error of that
     best: Classifier  # both are refitted on all training rows
@@ -62,7 +68,7 @@ class CrossValidation(Displayed):
 
     @property
     def trials(self) -> pa.Table:
-        return self.fits.trials
+        return self.origin.fits.trials
 
     @property
     def answer(self) -> str:
@@ -109,7 +115,7 @@ def path(X: Any, y: Any = None, **settings: Any) -> Path:
     data, parsed = inputs.prepare(X, y, _with_an_axis(settings), descent=False)
     fits = solve_strengths(data, _path_task(data, parsed), *_strength_grid(data, parsed))
     require_answers(data, fits)
-    return Path(fits.columns["l1"], fits.columns["l2"], *unpack(fits.found.theta), fits.trials)
+    return Path(fits.columns["l1"], fits.columns["l2"], *unpack(fits.found.theta), Origin.of(data, parsed, fits))
 
 
 def cross_validate(X: Any, y: Any = None, *, folds: Any = 5, **settings: Any) -> CrossValidation:
@@ -177,7 +183,7 @@ def cross_validate_dataset(
     refits = solve_strengths(data, task_of(data, settings), l1[[best, simplest]], l2[[best, simplest]])
     require_answers(data, refits)
     models = classifier_of(data, settings, refits, 0), classifier_of(data, settings, refits, 1, tested=False)
-    return CrossValidation(l1, l2, scores, *unpack(theta), fits, best, simplest, *models)
+    return CrossValidation(l1, l2, scores, *unpack(theta), Origin.of(data, settings, fits), best, simplest, *models)
 
 
 def _standard_errors(scores: np.ndarray) -> np.ndarray:

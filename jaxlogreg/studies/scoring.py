@@ -14,6 +14,8 @@ from jaxlogreg.runtime.design import Theta
 from jaxlogreg.runtime.placement import Placement
 from jaxlogreg.runtime.threads import in_threads
 
+OfLosses = Callable[[np.ndarray], np.ndarray]
+
 BLOCK_ROWS = 1024
 SLAB_OUTPUTS = 64  # the logits of a row that are scored in one call
 
@@ -25,9 +27,7 @@ def weights_on(data: Dataset, rows: np.ndarray, class_weight: str = "none") -> n
     return weigh_classes(weights, data.y, class_weight)[0]
 
 
-def mean_losses(
-    data: Dataset, theta: Theta, weights: np.ndarray, of: Callable[[np.ndarray], np.ndarray] = lambda losses: losses
-) -> np.ndarray:
+def mean_losses(data: Dataset, theta: Theta, weights: np.ndarray, of: OfLosses = lambda losses: losses) -> np.ndarray:
     """Each trial's weighted mean log-loss, or the mean of a function `of` the losses (trials, rows)."""
     design, (trials, outputs, terms) = data.design, theta.shape
     size, slab = min(design.block_rows, BLOCK_ROWS), max(1, SLAB_OUTPUTS // outputs) if trials > 1 else 1

@@ -15,9 +15,10 @@ from jaxlogreg.results.display import Displayed, show
 from jaxlogreg.runtime.chunks import Monitor
 from jaxlogreg.runtime.design import dense
 from jaxlogreg.studies.bootstrap import Bootstrap, bootstrap_dataset
-from jaxlogreg.studies.fit import Fits, fit_dataset
-from jaxlogreg.studies.paths import CrossValidation, cross_validate_dataset
-from jaxlogreg.studies.sweep import Sweep, sweep_dataset
+from jaxlogreg.studies.fit import Fits, Origin, fit_dataset
+from jaxlogreg.studies.paths import CrossValidation, Path, cross_validate_dataset
+from jaxlogreg.studies.sweeps.result import Sweep
+from jaxlogreg.studies.sweeps.verb import sweep_dataset
 
 SCORED_LOGITS = 400_000
 DRAWN_ROWS = 1500
@@ -66,15 +67,14 @@ class Study:
         """That of the best-ranked trial of full-batch plain sgd."""
         if not self.sweep:
             return None
-        rates = (self.sweep.optimum.critical_rate[setting.trials[0]] for setting in self.sweep.ranked)
+        rates = (self.sweep.critical_rates[candidate.trials[0]] for candidate in self.sweep.ranking.order)
         return next((float(rate) for rate in rates if np.isfinite(rate)), None)
 
     @property
     def notes(self) -> list[str]:
         notes = self.headline.notes
         if self.sweep:
-            notes += self.sweep.optimum.notes
-            if self.best and np.isfinite(gap := self.sweep.optimum.gap[self.sweep.best_trial]):
+            if self.best and np.isfinite(gap := self.sweep.final_gaps[self.sweep.best_trial]):
                 minimum = self.sweep.optimum.objective[self.sweep.best_trial]
                 notes.append(
                     f"The chosen trial ended {gap:.2g} above the exact minimum of its objective, {show(minimum)}."
@@ -88,25 +88,47 @@ class Study:
 
 def conduct(data: Dataset, settings: Settings, monitor: Monitor) -> Study:
     """Do all the work that needs the rows, since in a run of several processes all must take part in it."""
-    headline: Displayed
-    best, fits, bootstrap = None, None, None
     if settings.descent:
-        headline = sweep = sweep_dataset(data, settings, monitor)
-        best = sweep.best if sweep.usable else None
-        _ = sweep.optimum, sweep.tied
-    elif settings.axes:
+        return _of_sweep(sweep_dataset(data, settings, monitor))
+    headline: Displayed
+    if settings.axes:
         headline = validation = cross_validate_dataset(data, settings, monitor)
-        best, fits = validation.best, validation.fits
+        best, fits = validation.best, validation.origin.fits
     else:
         best, fits = fit_dataset(data, settings)
         headline = best
-    if best is None:
-        return Study(data, settings, headline)
-    if settings.model.bootstrap:
-        bootstrap = bootstrap_dataset(data, settings, best, monitor)
-        fits = fits if settings.axes else bootstrap.fits
-    spreads = None if settings.descent else scaling_of(data.design, data.training_weights[None], "standard").unit[0]
-    return Study(data, settings, headline, best, fits, bootstrap, _score(data, best), spreads)
+    bootstrap = bootstrap_dataset(data, settings, best, monitor) if settings.model.bootstrap else None
+    fits = bootstrap.fits if bootstrap and not settings.axes else fits
+    return _of_exact_fits(Origin(data, settings, fits), headline, best, bootstrap)
+
+
+def study_of(result: Displayed) -> Study | None:
+    """The study behind a result from Python, or None if it has no data behind it."""
+    match result:
+        case Sweep():
+            return _of_sweep(result)
+        case Bootstrap():
+            return _of_exact_fits(result.origin, result.model, result.model, result)
+        case CrossValidation():
+            return _of_exact_fits(result.origin, result, result.best)
+        case Path():
+            return Study(result.origin.data, result.origin.settings, result, fits=result.origin.fits)
+        case Classifier(origin=Origin() as origin):
+            return _of_exact_fits(origin, result, result)
+    return None
+
+
+def _of_sweep(sweep: Sweep) -> Study:
+    _ = sweep.gaps, sweep.notes, sweep.answer, sweep.summary()
+    if not sweep.usable:
+        return Study(sweep.data, sweep.settings, sweep)
+    return Study(sweep.data, sweep.settings, sweep, sweep.best, scored=_score(sweep.data, sweep.best))
+
+
+def _of_exact_fits(origin: Origin, headline: Displayed, best: Classifier, bootstrap: Bootstrap | None = None) -> Study:
+    data = origin.data
+    (spreads,) = scaling_of(data.design, data.training_weights[None], "standard").unit
+    return Study(data, origin.settings, headline, best, origin.fits, bootstrap, _score(data, best), spreads)
 
 
 def _score(data: Dataset, model: Classifier) -> Scored:

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxlogreg.errors import InputError
+from jaxlogreg.verification.samples import Sample
 
 Derivative = Callable[[np.ndarray, np.ndarray], np.ndarray]  # logits (rows, outputs) and classes to (rows, outputs)
 
-RESEMBLANCE = 0.02
+STEP = 1e-6  # of a central difference, whose error is then about 1e-10
+DIFFERENCE_ACCURACY = 1e-4  # beside a logit of 1e4, rounding takes that many digits
+IDENTICAL = 1e-8
 
 
 class Reference(NamedTuple):
@@ -19,9 +21,13 @@ class Reference(NamedTuple):
     accuracy: float = 0.0
 
 
+def sigmoid(z: np.ndarray) -> np.ndarray:
+    return np.asarray((1 + np.tanh(z / 2)) / 2)
+
+
 def _h_and_y(z: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if z.shape[1] == 1:
-        return (1 + np.tanh(z / 2)) / 2, y[:, None]
+        return sigmoid(z), y[:, None]
     powers = np.exp(z - z.max(1, keepdims=True))
     return powers / powers.sum(1, keepdims=True), np.eye(z.shape[1])[y]
 
@@ -42,17 +48,35 @@ BUILT_IN = {
 }
 
 
+def with_ones(X: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.ones(len(X)), X])
+
+
+def coefficients_of(theta: np.ndarray) -> np.ndarray:
+    """θ with zeros for its intercepts, which no penalty touches."""
+    return np.asarray(theta * (np.arange(theta.shape[-1]) > 0))
+
+
 def gradient(
-    derivative: Derivative, point: np.ndarray, X: np.ndarray, y: np.ndarray, weights: np.ndarray, l1: float, l2: float
+    derivative: Derivative, theta: np.ndarray, sample: Sample, l2: float, rows: Any = slice(None)
 ) -> np.ndarray:
-    """The objective's gradient at a point (outputs, terms)."""
-    rows = np.column_stack([np.ones(len(X)), X])
-    penalty = l1 * np.sign(point) + l2 * point
-    penalty[:, 0] = 0
-    return (derivative(rows @ point.T, y) * weights[:, None]).T @ rows / weights.sum() + penalty
+    """The mean of weight·derivative·x over the rows, plus the ridge's gradient, at θ (outputs, terms)."""
+    X, weights = with_ones(sample.X[rows]), sample.weights[rows, None]
+    return (weights * derivative(X @ theta.T, sample.y[rows])).T @ X / len(X) + l2 * coefficients_of(theta)
 
 
-def central_differences(function: Callable[[np.ndarray], np.ndarray], point: np.ndarray, step: float) -> np.ndarray:
+def hessian(derivative: Derivative, theta: np.ndarray, sample: Sample, l2: float) -> np.ndarray:
+    """Differences of `gradient`, over the flattened θ."""
+    return central_differences(lambda at: gradient(derivative, at, sample, l2).ravel(), theta, 10 * STEP)
+
+
+def proximal_step(theta: np.ndarray, slope: np.ndarray, rate: float, l1: float) -> np.ndarray:
+    """θ after a step of plain descent, with its coefficients then shrunk toward zero."""
+    moved = theta - rate * slope
+    return moved - coefficients_of(np.clip(moved, -rate * l1, rate * l1))
+
+
+def central_differences(function: Callable[[np.ndarray], Any], point: np.ndarray, step: float = STEP) -> np.ndarray:
     """The derivative of `function` along each component of the point, components first."""
     nudges = step * np.eye(point.size).reshape(-1, *point.shape)
     return np.array([(function(point + nudge) - function(point - nudge)) / (2 * step) for nudge in nudges])
@@ -61,28 +85,33 @@ def central_differences(function: Callable[[np.ndarray], np.ndarray], point: np.
 def reference(loss: Any, derivative: Callable[..., Any] | None, classes: int) -> Reference:
     """What the derivative of `loss` ought to be."""
     if derivative is not None:
-        return Reference("your derivative", lambda z, y: _row_by_row(derivative, z, y).reshape(z.shape))
+        claimed = _row_by_row(derivative)
+        return Reference("your derivative", lambda z, y: claimed(z, y).reshape(z.shape))
     if isinstance(loss, str):
         return BUILT_IN[loss]
+    values = _row_by_row(loss)
 
     def differenced(z: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return central_differences(lambda shift: _row_by_row(loss, z + shift, y), np.zeros(z.shape[1]), 1e-6).T
+        return central_differences(lambda shift: values(z + shift, y), np.zeros(z.shape[1])).T
 
-    z, y = (np.random.default_rng(0).uniform(-3, 3, (32, 1 if classes == 2 else classes)), np.arange(32) % classes)
-    if _row_by_row(loss, z, y).shape != y.shape:
-        raise InputError("loss(logit, y) sees one row, and must return one number.")
+    z, y = np.random.default_rng(0).uniform(-3, 3, (32, 1 if classes == 2 else classes)), np.arange(32) % classes
     for candidate in BUILT_IN.values():
-        # A loss that is a built-in one times 1.001, or clipped, agrees perfectly with its own differences.
-        if np.allclose(differenced(z, y), candidate.derivative(z, y), rtol=RESEMBLANCE, atol=1e-6):
-            return candidate
-    return Reference("finite differences", differenced, accuracy=1e-4)
+        # Clipping spoils a built-in loss only in its tails, and there it agrees perfectly with its own differences.
+        if np.allclose(differenced(z, y), candidate.derivative(z, y), rtol=0, atol=IDENTICAL):
+            return candidate._replace(accuracy=DIFFERENCE_ACCURACY)
+    return Reference("finite differences", differenced, DIFFERENCE_ACCURACY)
 
 
-def _row_by_row(function: Callable[..., Any], z: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _row_by_row(function: Callable[..., Any]) -> Derivative:
     """A user's function of each row in float64. It may be written in JAX or in NumPy."""
-    rows = (z[:, 0], y.astype(float)) if z.shape[1] == 1 else (z, y)
-    with jax.enable_x64(True), np.errstate(over="ignore"):
-        try:
-            return np.asarray(jax.vmap(function)(*rows), float)
-        except jax.errors.JAXTypeError:
-            return np.array([function(*row) for row in zip(*rows, strict=True)], float)
+    mapped = jax.jit(jax.vmap(function))
+
+    def of_rows(z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        rows = (z[:, 0], y.astype(float)) if z.shape[1] == 1 else (z, y)
+        with jax.enable_x64(True), np.errstate(over="ignore"):
+            try:
+                return np.asarray(mapped(*rows), float)
+            except jax.errors.JAXTypeError:
+                return np.array([function(*row) for row in zip(*rows, strict=True)], float)
+
+    return of_rows

@@ -87,14 +87,36 @@ def test_shifts_that_softmax_ignores_do_not_reach_the_derivative(l1):
     assert_allclose(found, difference(function, given, direction), rtol=1e-6)
 
 
-def test_a_failed_fit_has_a_nan_derivative_unless_it_is_masked_out():
+def test_the_first_touch_of_a_lasso_on_three_classes():
+    X, y = problem(200, 3, 3)
+
+    def loss(l1):
+        return model.loss(core.solve(X, y, l1=jnp.asarray(l1), classes=3).params, X[:50], y[:50])
+
+    assert jax.grad(loss)(0.0) == pytest.approx(float(loss(1e-7) - loss(0.0)) / 1e-7, rel=1e-4)
+
+
+def test_second_derivatives_through_a_loop_of_fits():
     X, y = problem(60, 4)
-    labels = np.array([y, np.ones(60)])
 
-    def total(l2, masked):
-        solutions = jax.vmap(lambda y: core.solve(X, y, l2=l2))(labels)
-        return jnp.where(solutions.converged[:, None] | ~masked, solutions.params.coef, 0).sum()
+    def total(l2):
+        weightings = np.random.default_rng(0).random((2, 60))
+        return jax.lax.map(lambda weights: core.solve(X, y, l2=l2, weights=weights).params.coef[0], weightings).sum()
 
-    alone = jax.grad(lambda l2: core.solve(X, y, l2=l2).params.coef.sum())(0.1)
-    slope = jax.jit(jax.grad(total))
-    assert slope(0.1, True) == pytest.approx(alone) and np.isnan(slope(0.1, False))
+    values = jax.jit(total)
+    expected = float(values(0.1001) - 2 * values(0.1) + values(0.0999)) / 1e-8
+    assert jax.grad(jax.grad(total))(0.1) == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_failed_fit_has_nan_derivatives_unless_it_is_masked_out():
+    X, y = problem(60, 4)
+    tables, labels = np.array([X, X, np.where(X > 2, np.nan, X)]), np.array([y, np.ones(60), y])
+
+    def total(l2, lanes, masked):
+        solutions = jax.vmap(lambda X, y: core.solve(X, y, l2=l2))(tables[lanes], labels[lanes])
+        return jnp.sum(jnp.where(solutions.converged[:, None] | ~masked, solutions.params.coef, 0) ** 2)
+
+    tables, labels = jnp.asarray(tables), jnp.asarray(labels)
+    derivatives = jax.jit(lambda *given: jnp.array(jax.value_and_grad(jax.grad(total))(0.1, *given)))
+    assert_allclose(derivatives(jnp.arange(3), True), derivatives(jnp.zeros(3, int), True) / 3)
+    assert np.isnan(derivatives(jnp.arange(3), False)[0])

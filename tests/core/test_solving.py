@@ -12,7 +12,7 @@ from scipy import optimize, sparse
 from sklearn.datasets import load_breast_cancer
 
 from jaxlogreg import InputError, core, fit
-from jaxlogreg.core import implicit
+from jaxlogreg.core import search
 from tests.helpers import optimality, problem, terms
 
 X, y = problem(120, 4)
@@ -59,8 +59,8 @@ def test_the_parameters_are_those_of_fit(classes, l1, l2):
 def test_one_hot_labels_and_many_blocks_change_nothing(monkeypatch):
     X, y = problem(301, 3, 3)
     whole = core.solve(X, y, classes=3)
-    monkeypatch.setattr(implicit, "BLOCK_VALUES", 1)
-    monkeypatch.setattr(implicit, "LEAST_BLOCK_ROWS", 50)
+    monkeypatch.setattr(search, "BLOCK_VALUES", 1)
+    monkeypatch.setattr(search, "LEAST_BLOCK_ROWS", 50)
     assert_allclose(core.solve(X, np.eye(3, dtype=bool)[y], classes=3).params.coef, whole.params.coef, atol=1e-12)
 
 
@@ -90,6 +90,25 @@ def test_timestamps_near_collinearity_and_outliers_are_fitted():
     rest = sm.Logit(y[:-1], sm.add_constant(X[:-1])).fit(disp=0, tol=1e-14).params
     for row in ([1e4, 0, 0, 0], [1e13, 0, 0, 0], [1e8, -2e8, 3e8, 0]):
         assert_allclose(terms(core.solve(*with_last_row(row, rest[1:] @ row > 0)).params), rest, rtol=1e-7)
+
+
+@PRECISIONS
+def test_an_offset_that_rules_a_class_out_for_some_rows(dtype, accuracy):
+    is_masked = (y == 0) & (np.arange(120) % 3 == 0)
+    rest = sm.Logit(y[~is_masked], sm.add_constant(X[~is_masked])).fit(disp=0, tol=1e-14).params
+    assert_allclose(terms(core.solve(X.astype(dtype), y, offset=-1e9 * is_masked).params), rest, rtol=accuracy)
+    three = problem(120, 4, 3)[1]
+    rival = np.eye(3)[(three + 1 + np.arange(120) % 2) % 3]  # every row lacks one class
+    mild, harsh = (core.solve(X.astype(dtype), three, l2=0.01, offset=-size * rival, classes=3) for size in (50, 1e9))
+    assert harsh.converged
+    assert_allclose(harsh.params.coef, mild.params.coef, atol=accuracy)
+
+
+def test_float32_refuses_a_ridge_lost_in_rounding_but_not_a_lasso_on_a_large_column():
+    copies = (1000 * X[:, [0, 0, 1, 2]]).astype("float32")
+    assert not core.solve(copies, y, l2=0.01).converged and core.solve(copies / 1000, y, l2=0.01).converged
+    incomes, three = problem(120, 4, 3)
+    assert core.solve((incomes * [1e6, 1, 1, 1]).astype("float32"), three, l1=1e-4, classes=3).converged
 
 
 RARE = np.isin(np.arange(120), np.flatnonzero(y)[:2])

@@ -50,6 +50,7 @@ def test_with_plain_descent_the_lassos_step_is_the_proximal_one():
         (optax.sgd(0.5, 0.9), 0.05),
         (optax.adam(optax.cosine_decay_schedule(0.1, 600)), 0.05),
         (optax.lbfgs(), 0.0),
+        (optax.contrib.sam(optax.sgd(1.0), optax.sgd(0.05), opaque_mode=True), 0.0),
         (optax.contrib.schedule_free_sgd(2.0), 0.0),
     ],
 )

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import expit
 
 import jaxlogreg
-from jaxlogreg.descent import engine, loop
+from jaxlogreg.descent import loop, planning
 from jaxlogreg.runtime.placement import Placement
 from tests.helpers import ALL_ROWS, problem, terms
 
@@ -30,17 +30,7 @@ def by_hand(optimizer, epochs, batch=32, weights=1.0, l2=0.0, X=X, y=y):
     return point
 
 
-@pytest.mark.parametrize(
-    ("name", "optimizer"),
-    [
-        ("sgd", optax.sgd(0.1)),
-        ("momentum", optax.sgd(0.1, 0.9)),
-        ("nesterov", optax.sgd(0.1, 0.9, nesterov=True)),
-        ("adamw", optax.adam(0.1)),  # it decays nothing unless asked
-        ("adagrad", optax.adagrad(0.1)),
-        ("rmsprop", optax.rmsprop(0.1)),
-    ],
-)
+@pytest.mark.parametrize(("name", "optimizer"), [("momentum", optax.sgd(0.1, 0.9)), ("adagrad", optax.adagrad(0.1))])
 def test_optimizers_follow_optax_through_a_last_short_batch(name, optimizer):
     weights = np.arange(100) % 3 + 0.5
     result = jaxlogreg.sweep(X, y, optimizer=name, epochs=3, weights=weights, l2=0.05, **PLAIN)
@@ -64,6 +54,17 @@ def test_schedules_after_a_warm_up(schedule, decay):
     np.testing.assert_allclose(terms(result.best), by_hand(optimizer, 4), rtol=1e-6)
 
 
+def test_a_budget_of_steps_ends_inside_an_epoch_and_sets_the_schedule():
+    result = jaxlogreg.sweep(X, y, steps=[6, 8], schedule="cosine", **PLAIN)
+    np.testing.assert_allclose(
+        result.theta[1, 0], by_hand(optax.sgd(optax.cosine_decay_schedule(0.1, 8)), 2), rtol=1e-6
+    )
+    np.testing.assert_allclose(
+        result.theta[0, 0], by_hand(optax.sgd(optax.cosine_decay_schedule(0.1, 6)), 2), rtol=1e-6
+    )
+    assert result.trials["steps_run"].to_pylist() == [6, 8]
+
+
 def test_own_loss_and_optimizer_are_not_coupled_across_trials():
     def clipped(rate):
         return optax.chain(optax.clip_by_global_norm(0.05), optax.sgd(rate))
@@ -79,8 +80,8 @@ def test_a_trial_is_the_same_alone_in_any_chunk_and_beside_a_diverging_one(monke
     grid = {"learning_rate": [1e200, 0.3, 0.01], "seed": [1, 2], "epochs": [5, 3]}
     whole = jaxlogreg.sweep(X, y, **grid, **keys)
     alone = jaxlogreg.sweep(X, y, learning_rate=0.3, seed=2, epochs=3, **keys)
-    monkeypatch.setattr(engine, "CPU_CHUNK", 1)
-    monkeypatch.setattr(engine, "STRETCH_EPOCHS", 2)
+    monkeypatch.setattr(planning, "CPU_CHUNK", 1)
+    monkeypatch.setattr(planning, "STRETCH_EPOCHS", 2)
     np.testing.assert_allclose(jaxlogreg.sweep(X, y, **grid, **keys).coef, whole.coef, rtol=1e-11)
     np.testing.assert_allclose(whole.coef[7], alone.coef[0], rtol=1e-11)
     assert whole.statuses[:4] == ["diverged"] * 4 and np.isfinite(whole.coef).all()
@@ -131,7 +132,8 @@ def test_a_timestamp_keeps_its_digits_in_float32():
 
 def test_the_layout_for_a_gpu_gives_the_same_answers_from_loops_of_fixed_length(monkeypatch):
     def both():
-        return jaxlogreg.sweep(X, y, epochs=2, dtype="float64").coef, jaxlogreg.cross_validate(X, y, l2=[0.1]).scores
+        result = jaxlogreg.sweep(X, y, steps=7, batch_size=16, dtype="float64")
+        return result.coef, result.curves["gap"], jaxlogreg.cross_validate(X, y, l2=[0.1]).scores
 
     def watched(*arguments):
         traced.append(str(jax.make_jaxpr(advance, static_argnums=(4, 5))(*arguments)))

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from scipy.special import expit
-from sklearn.metrics import log_loss
 
 import jaxlogreg
 from tests.helpers import ALL_ROWS, problem
@@ -17,20 +16,6 @@ def result():
 
 def row_losses(result, rows):
     return np.logaddexp(0, (1 - 2 * y[rows]) * (result.coef @ X[rows].T + result.intercept[:, None]))
-
-
-def test_ranking_ties_and_test_scores(result):
-    split = result.data.split
-    by_rate = row_losses(result, split.validation).reshape(4, 2, -1).mean(1)
-    order = by_rate.mean(1).argsort()
-    differences = (by_rate - by_rate[order[0]])[order[:3]]
-    tied = differences.mean(1) <= 2 * differences.std(1, ddof=1) / np.sqrt(len(split.validation))
-    np.testing.assert_allclose(result.summary()["validation_loss"], by_rate.mean(1)[order], rtol=1e-4)
-    assert list(result.tied) == [*tied, False] == [True, True, False, False]
-    assert result.best.details["test"]["log_loss"] == pytest.approx(
-        log_loss(y[split.test], result.best.predict_proba(X[split.test]))
-    )
-    assert result.edge is None
 
 
 def test_curves_end_at_the_trials_own_scores(result):

@@ -17,7 +17,7 @@ from jaxlogreg.data.readers.header import TITLE_ROWS, Header, find_header
 from jaxlogreg.data.readers.totals import TotalsRows
 from jaxlogreg.data.table import Table, refuse_duplicates
 from jaxlogreg.errors import InputError
-from jaxlogreg.plan.settings import Data
+from jaxlogreg.plan.sections import Data
 
 BLOCK_BYTES = 2**22
 

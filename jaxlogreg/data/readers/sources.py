@@ -12,7 +12,7 @@ from jaxlogreg.data import builtin
 from jaxlogreg.data.readers import delimited, libsvm, memory, workbook
 from jaxlogreg.data.table import Numbers, ParquetTable, Source, Table, explained
 from jaxlogreg.errors import InputError, listing
-from jaxlogreg.plan.settings import Data
+from jaxlogreg.plan.sections import Data
 
 LIBSVM = (".libsvm", ".svm", ".svmlight")
 PARQUET = (".parquet", ".pq")

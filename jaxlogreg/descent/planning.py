@@ -1,0 +1,93 @@
+"""Cutting trials into chunks that share their minibatches and their compiled program."""
+
+import math
+from collections import defaultdict
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxlogreg.core.theta import outputs_of
+from jaxlogreg.descent import batches, optimizers
+from jaxlogreg.descent.budget import Budget
+from jaxlogreg.descent.loop import Program
+from jaxlogreg.descent.task import DescentTask
+from jaxlogreg.plan.trials import Trial
+
+CPU_CHUNK = 128  # trials whose logits for one minibatch still fit in a core's cache
+STRETCH_EPOCHS = 128  # the most between returns to the host
+LEAST_SHARE = 8  # trials: fewer are not worth a thread of their own
+TINY_BATCH_VALUES = 8
+COPIES_A_TRIAL = 10  # of its parameters: the optimizer's state, the gradient and the kept answers
+COPIES_A_LOGIT = 4
+SCORES_AN_EPOCH = 6
+
+
+class Team(NamedTuple):
+    """The trials of one chunk, by number. They are padded to `width`."""
+
+    numbers: list[int]
+    width: int
+    program: Program
+
+
+def is_shuffled(trial: Trial, rows: int) -> bool:
+    return bool(trial["shuffle"]) and Budget.of(trial, rows).batch_size < rows
+
+
+def teams(task: DescentTask, trials: list[Trial], like: list[Trial]) -> list[Team]:
+    """The chunks of `trials`. Their programs and widths are those that the trials `like` have, and have compiled."""
+    groups = _groups(task, trials, like)
+    models = groups if like is trials else _groups(task, like, like)
+    spare_workers = task.placement.threads * jax.process_count() // sum(map(len, models.values()))
+    planned = []
+    for program, group in groups.items():
+        width = _width(task, program, max(map(len, models.get(program, group))), spare_workers)
+        cut = [numbers[start : start + width] for numbers in group for start in range(0, len(numbers), width)]
+        planned.append([Team(numbers, width, program) for numbers in cut])
+    # Interleaved, so that the threads compile different programs at once.
+    return [team for layer in zip_longest(*planned) for team in layer if team]
+
+
+def _groups(task: DescentTask, trials: list[Trial], like: list[Trial]) -> dict[Program, list[list[int]]]:
+    """For each program, the trials that see the same minibatches."""
+    has_lasso, has_warmup = (any(trial[key] for trial in like) for key in ("l1", "warmup"))
+    widest_window = batches.window_rows(task.design.rows, task.placement)
+    groups: dict[Program, dict[Any, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for number, trial in enumerate(trials):
+        split = task.split_of(trial)
+        rows = len(split.train)
+        size = Budget.of(trial, rows).batch_size
+        program = Program(
+            loss=trial["loss"],
+            recipe=optimizers.recipe_of(trial),
+            schedule=trial["schedule"] if has_warmup or trial["schedule"] != "constant" else None,
+            window=size if size < rows and size <= widest_window else None,
+            lasso=has_lasso,
+            keep_trajectory=task.keep_trajectory,
+            room_for_marks=task.room_for_marks,
+        )
+        order = trial["seed"] if is_shuffled(trial, rows) else None
+        groups[program][id(split), size, order, trial["steps"], trial["dtype"], trial["class_weight"]].append(number)
+    return {program: list(group.values()) for program, group in groups.items()}
+
+
+def _width(task: DescentTask, program: Program, largest: int, spare_workers: int) -> int:
+    """One width for all of a program's chunks, so that it compiles once."""
+    pieces = max(math.ceil(largest / widest(task)), min(spare_workers, largest // LEAST_SHARE))
+    batch_values = (program.window or len(task.split.train)) * (task.design.width + 1)
+    if task.placement.on_cpu and largest <= LEAST_SHARE and batch_values <= TINY_BATCH_VALUES:
+        pieces = largest  # XLA compiles so tiny a loop whole, which is ten times quicker, but only for one trial
+    return task.placement.divisible(math.ceil(largest / pieces))
+
+
+def widest(task: DescentTask) -> int:
+    """The most trials that a chunk may hold."""
+    placement, window = task.placement, batches.window_rows(task.design.rows, task.placement)
+    entries = np.sort(np.diff(task.design.matrix.indptr))[-window:].sum() if task.design.is_sparse else 0
+    copies = COPIES_A_TRIAL + task.room_for_marks + STRETCH_EPOCHS * task.keep_trajectory
+    an_output = copies * (task.design.width + 1) + COPIES_A_LOGIT * window + 2 * entries
+    values = outputs_of(task.classes) * an_output + SCORES_AN_EPOCH * STRETCH_EPOCHS
+    fitting = max(1, placement.workspace // int(8 * values))
+    return min(fitting, CPU_CHUNK * len(placement.devices)) if placement.on_cpu else fitting

@@ -1,0 +1,90 @@
+"""The forms in which a setting's value may come: arrays and keys, lists, and spaced ranges."""
+
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+
+from jaxlogreg.errors import InputError
+from jaxlogreg.plan import optimizers
+from jaxlogreg.plan.sections import HOME, MAX_TRIALS, SWEEPABLE, validated
+
+AUTO = "auto"
+SEEDS = ("seed", "split_seed", "source_seed")
+WHOLE_NUMBERS = ("seed", "epochs", "steps", "batch_size", "patience")
+
+
+def normalised(key: str, value: Any) -> Any:
+    """A value from Python as TOML would give it, with any functions named."""
+    if key == "optimizer":
+        _refuse_built_optimizers(value)
+    value = _plain(_keys_as_seeds(value) if key in SEEDS else value)
+    return optimizers.name_functions(key, value) if key in ("optimizer", "loss") else value
+
+
+def _refuse_built_optimizers(value: Any) -> None:
+    def is_built(each: Any) -> bool:
+        return isinstance(each, optax.GradientTransformation)
+
+    if any(map(is_built, jax.tree.leaves(value, is_leaf=is_built))):
+        raise InputError(
+            "optimizer must be a function of the learning rate, so that the rate can be swept. "
+            "Pass optax.adam, or lambda rate: optax.adam(rate, b1=0.8), and not optax.adam(0.1)."
+        )
+
+
+def _keys_as_seeds(value: Any) -> Any:
+    """A JAX key as the one number that it holds, so that `jax.random.key(7)` is the seed 7."""
+    if isinstance(value, list | tuple):
+        return [_keys_as_seeds(item) for item in value]
+    if not isinstance(value, jax.Array):
+        return value
+    if jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+        value = jax.random.key_data(value)
+    elif value.dtype != np.uint32 or value.shape[-1:] != (2,):
+        return value
+    high, low = np.moveaxis(np.asarray(value, np.uint64)[..., -2:], -1, 0)
+    return ((high << 32) | low) % 2**63
+
+
+def _plain(value: Any) -> Any:
+    """Arrays, tuples and NumPy scalars as the Python values that TOML would give."""
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def is_axis(key: str, value: Any) -> bool:
+    return key in SWEEPABLE and (isinstance(value, list | dict) or (key in ("l1", "l2") and value == AUTO))
+
+
+def values_of(key: str, values: Any) -> Any:
+    if values == AUTO:
+        return AUTO
+    if isinstance(values, dict):
+        values = _spaced(key, values)
+    if not 0 < len(values) <= MAX_TRIALS:
+        size = f"has {len(values):,} values" if values else "is empty"
+        raise InputError(f"The axis {key} {size}. Give it from 1 value to the limit of {MAX_TRIALS:,}.")
+    return [getattr(validated(HOME[key], {key: "none" if each is None else each}), key) for each in values]
+
+
+def _spaced(key: str, span: dict[str, Any]) -> list[Any]:
+    match span:
+        case {"log": [int() | float() as low, int() | float() as high], "count": int(count)} if (
+            len(span) == 2 and low > 0 and high > 0 and 0 <= count <= MAX_TRIALS
+        ):
+            values = np.geomspace(low, high, count)
+        case {"linear": [int() | float() as low, int() | float() as high], "count": int(count)} if (
+            len(span) == 2 and 0 <= count <= MAX_TRIALS
+        ):
+            values = np.linspace(low, high, count)
+        case _:
+            raise InputError(
+                f"The axis {key} must be a list, {{ log = [low, high], count = N }} with positive ends, or "
+                f"{{ linear = [low, high], count = N }}, with N up to the limit of {MAX_TRIALS:,}; not {span!r}."
+            )
+    if key in WHOLE_NUMBERS:
+        return list(dict.fromkeys(np.rint(values).astype(int).tolist()))
+    return [float(f"{value:.15g}") for value in values]  # 0.001, not 0.0010000000000000002

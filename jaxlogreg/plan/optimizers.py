@@ -1,0 +1,166 @@
+"""The optimizers that a setting can name, and the keywords that they take. Both are read from the installed optax."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import optax
+import optax.contrib
+
+from jaxlogreg.errors import InputError, suggestion
+from jaxlogreg.model import Params
+
+HEAVY_BALL = ("momentum", "nesterov")
+RATE_PARAMETERS = ("learning_rate", "max_learning_rate")
+OWN_MEANING = ("seed", "key", "scale", "threshold")  # optax keywords whose names mean something else here
+NO_NUMBERS = ("dtype", "mask", "dimension_numbers")  # the ends of names whose types merely mention numbers
+
+
+@dataclass(frozen=True)
+class Named:
+    """A user's own function, with the name that tables show for it."""
+
+    name: str
+    function: Callable[..., Any]
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.function(*arguments, **keywords)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Keyword(NamedTuple):
+    """A numeric keyword of an optimizer."""
+
+    default: float | None
+    is_whole: bool
+
+
+def _plain_sgd(learning_rate: Any) -> optax.GradientTransformation:
+    return optax.sgd(learning_rate)
+
+
+def _momentum(learning_rate: Any, momentum: float = 0.9, nesterov: bool = False) -> optax.GradientTransformation:
+    return optax.sgd(learning_rate, momentum, nesterov)
+
+
+def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    try:
+        return dict(inspect.signature(function).parameters)
+    except (TypeError, ValueError):
+        return {}
+
+
+def required_arguments(function: Callable[..., Any]) -> int:
+    return sum(
+        each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD
+        for each in _parameters(function).values()
+    )
+
+
+def _is_optimizer(name: str, function: Any) -> bool:
+    """Whether this makes a whole optimizer from a rate alone. `scale_by_…` is only a piece of one."""
+    is_function = inspect.isfunction(function) or isinstance(function, partial)
+    if not is_function or name.startswith(("_", "scale_by")) or not _parameters(function):
+        return False
+    first, *others = _parameters(function).values()
+    return first.name in RATE_PARAMETERS and all(other.default is not other.empty for other in others)
+
+
+_IN_OPTAX = vars(optax.contrib) | vars(optax)
+FACTORIES: dict[str, Callable[..., Any]] = {
+    **{name: function for name, function in _IN_OPTAX.items() if _is_optimizer(name, function)},
+    "sgd": _plain_sgd,
+    "momentum": _momentum,
+    "nesterov": partial(_momentum, nesterov=True),
+    "adamw": partial(optax.adamw, weight_decay=0.0, mask=Params(coef=True, intercept=False)),
+}
+
+
+def factory(optimizer: str | Named) -> Callable[..., Any]:
+    """The function from a rate, and any keywords, to the optax transformation."""
+    return FACTORIES[optimizer] if isinstance(optimizer, str) else optimizer.function
+
+
+@cache
+def _keywords(function: Callable[..., Any]) -> dict[str, Keyword]:
+    found = {}
+    for name, parameter in list(_parameters(function).items())[1:]:
+        default, hint = parameter.default, str(parameter.annotation)
+        is_whole = type(default) is int or hint.removeprefix("typing.") in ("Optional[int]", "int | None")
+        is_number = type(default) in (int, float)
+        is_optional_number = default is None and (is_whole or any(word in hint for word in ("float", "Scalar")))
+        if (is_number or is_optional_number) and name not in OWN_MEANING and not name.endswith(NO_NUMBERS):
+            found[name] = Keyword(default, is_whole)
+    return found
+
+
+def keywords(optimizer: str | Named) -> dict[str, Keyword]:
+    return _keywords(factory(optimizer))
+
+
+def is_noisy(optimizer: str | Named) -> bool:
+    """Whether it draws random numbers, and so must be given a key."""
+    return isinstance(optimizer, str) and "key" in _parameters(factory(optimizer))
+
+
+def takes(optimizer: str | Named, keyword: str, beside: list[str | Named]) -> bool:
+    """Whether the optimizer uses the keyword, in a sweep of the optimizers `beside`.
+
+    Next to `momentum` or `nesterov`, the setting `momentum` is theirs, and switches nothing on in the others.
+    """
+    known = keywords(optimizer).get(keyword)
+    is_spoken_for = keyword == "momentum" and any(name in beside for name in HEAVY_BALL)
+    return known is not None and not (is_spoken_for and known.default is None)
+
+
+KEYWORDS = sorted({keyword for name in FACTORIES for keyword in keywords(name)})
+
+
+def refuse_unknown(name: str) -> None:
+    if name in FACTORIES:
+        return
+    if name == "dpsgd":
+        cause = "needs a gradient for each row, where training has only their mean. Use 'noisy_sgd'."
+    elif callable(_IN_OPTAX.get(name)):
+        cause = (
+            "is not an optimizer by itself: it wraps one, or is a piece of one. In Python, pass a function of the "
+            "learning rate that builds the whole optimizer."
+        )
+    else:
+        cause = f"is no optimizer of optax or optax.contrib. {suggestion(name, sorted(FACTORIES))}"
+    raise InputError(f"train.optimizer {name!r:.60} {cause}")
+
+
+def name_functions(key: str, values: Any) -> Any:
+    """The value of `optimizer` or `loss`, with each function given a name that no other value has."""
+    if isinstance(values, dict):
+        if not all(map(callable, values.values())):
+            raise InputError(f"{key} as a dictionary must map each name to a function, not {values!r:.80}.")
+        return [Named(str(name), function) for name, function in values.items()]
+    if not isinstance(values, list):
+        return name_functions(key, [values])[0]
+    taken, named = {value for value in values if isinstance(value, str)}, []
+    for value in values:
+        if callable(value) and not isinstance(value, Named):
+            stem = name = _own_name(value) or f"custom_{key}"
+            for number in range(2, len(values) + 2):
+                name = f"{stem}_{number}" if name in taken else name
+            taken.add(name)
+            value = Named(name, value)
+        named.append(value)
+    return named
+
+
+def _own_name(function: Any) -> str | None:
+    if isinstance(function, partial):
+        given = ", ".join(
+            f"{key}={value}" for key, value in function.keywords.items() if isinstance(value, int | float)
+        )
+        inner = _own_name(function.func)
+        return f"{inner}({given})" if inner and given else inner
+    name = getattr(function, "__name__", type(function).__name__)
+    return name if name.isidentifier() else None

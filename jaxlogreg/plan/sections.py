@@ -1,0 +1,119 @@
+"""Every setting, with its default and its bounds. A field here is a config key, a `--set` key and a keyword."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf, ValidationError, create_model
+
+from jaxlogreg.errors import InputError
+from jaxlogreg.plan import optimizers
+from jaxlogreg.plan.optimizers import Named
+
+MAX_TRIALS = 100_000
+MAX_EPOCHS = 1_000_000
+MAX_STEPS = 1_000_000_000
+DECAYS = ("momentum", "b1", "b2", "b3", "beta", "beta3", "decay", "rho")
+SIGNED = ("f_min", "lower_bound")
+
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0)]
+
+
+def _key(default: Any, must_be: str, **bounds: Any) -> Any:
+    return Field(default, description=must_be, **bounds)
+
+
+def _seed() -> Any:
+    return _key(0, "a whole number, 0 or more", ge=0, lt=2**63)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class Top(Section):
+    seed: int = _seed()
+
+
+class Data(Section):
+    source: str | None = _key(None, "a path or the name of a built-in set")
+    target: str | None = _key(None, "a column name")
+    positive: bool | int | float | str | None = _key(None, "one of the labels")
+    features: list[str] | None = _key(None, "a list of column names", min_length=1)
+    exclude: list[str] = _key([], "a list of column names")
+    categorical: list[str] = _key([], "a list of column names")
+    weights: str | None = _key(None, "a column name")
+    missing: Literal["impute", "drop"] = _key("impute", "'impute' or 'drop'")
+    scale: Literal["standard", "none"] | Positive = _key("standard", "'standard', 'none' or a positive factor")
+    encoding: str = _key("utf-8", "the name of a text encoding")
+    decimal: Literal[".", ","] | None = _key(None, "'.' or ','")
+    validation: float = _key(0.2, "a fraction, at least 0 and under 1", ge=0, lt=1)
+    test: float = _key(0.2, "a fraction, at least 0 and under 1", ge=0, lt=1)
+    split: str | None = _key(None, "a column name")
+    folds: int = _key(5, "a whole number from 2 to 1,000", ge=2, le=1000)
+    split_seed: int = _seed()
+    points: int = _key(200, "a whole number from 2 to 10,000,000", ge=2, le=10_000_000)
+    class_zero: Count | None = _key(None, "a whole number, 1 or more")
+    outlier: bool = _key(True, "true or false")
+    source_seed: int = _seed()
+
+
+class Model(Section):
+    loss: Literal["cross_entropy", "squared_error"] | InstanceOf[Named] = _key(
+        "cross_entropy", "'cross_entropy' or 'squared_error'"
+    )
+    l1: float = _key(0.0, "a number, 0 or more", ge=0)
+    l2: float = _key(0.0, "a number, 0 or more", ge=0)
+    init: Literal["zeros", "ones", "normal"] = _key("zeros", "'zeros', 'ones' or 'normal'")
+    threshold: float = _key(0.5, "a number between 0 and 1", gt=0, lt=1)
+    class_weight: Literal["none", "balanced"] = _key("none", "'none' or 'balanced'")
+    firth: bool = _key(False, "true or false")
+    tol: float | None = _key(None, "a positive number, at most 0.01", gt=0, le=0.01)
+    bootstrap: int = _key(0, f"a whole number from 0 to {MAX_TRIALS:,}", ge=0, le=MAX_TRIALS)
+
+
+class Training(Section):
+    optimizer: str | InstanceOf[Named] = _key("sgd", "the name of an optax optimizer, such as 'adam'")
+    learning_rate: float = _key(0.1, "a positive number", gt=0)
+    schedule: Literal["constant", "cosine", "inverse_sqrt"] = _key("constant", "'constant', 'cosine' or 'inverse_sqrt'")
+    warmup: float = _key(0.0, "a number of epochs, 0 or more", ge=0)
+    batch_size: Count | Literal["full"] = _key(32, "a whole number, 1 or more, or 'full'")
+    epochs: int = _key(50, f"a whole number from 1 to {MAX_EPOCHS:,}", ge=1, le=MAX_EPOCHS)
+    steps: int | None = _key(None, f"a whole number from 1 to {MAX_STEPS:,}", ge=1, le=MAX_STEPS)
+    shuffle: bool = _key(True, "true or false")
+    patience: int = _key(0, "a whole number of epochs, or 0 for no early stopping", ge=0, le=MAX_EPOCHS)
+    dtype: Literal["float32", "float64"] = _key("float32", "'float32' or 'float64'")
+    curve_rows: Count | Literal["all"] = _key(5000, "a whole number, 1 or more, or 'all'")
+    select: Literal["auto", "objective", "validation"] = _key("auto", "'auto', 'objective' or 'validation'")
+    target_gap: float = _key(0.01, "a positive fraction of the minimum, such as 0.01", gt=0)
+
+
+def _optimizer_keyword(name: str) -> tuple[Any, Any]:
+    """Unless it is given, each optimizer keeps its own default."""
+    if all(known.is_whole for each in optimizers.FACTORIES if (known := optimizers.keywords(each).get(name))):
+        return int | None, _key(None, "a whole number, 0 or more", ge=0)
+    if name in DECAYS:
+        return float | None, _key(None, "at least 0 and under 1", ge=0, lt=1)
+    return float | None, _key(None, "a number") if name in SIGNED else _key(None, "a number, 0 or more", ge=0)
+
+
+_KEYWORD_FIELDS: dict[str, Any] = {name: _optimizer_keyword(name) for name in optimizers.KEYWORDS}
+Train = create_model("Train", __base__=Training, **_KEYWORD_FIELDS)
+
+SECTIONS: dict[str, type[Section]] = {"": Top, "data": Data, "model": Model, "train": Train}
+HOME = {key: name for name, section in SECTIONS.items() for key in section.model_fields}
+EXACT_ONLY = ("firth", "tol", "bootstrap", "folds")
+WHOLE_SWEEP = ("curve_rows", "select", "target_gap")
+SWEEPABLE = [key for key in HOME if HOME[key] != "data" and key not in (*EXACT_ONLY, *WHOLE_SWEEP)]
+
+
+def full_name(key: str) -> str:
+    return f"{HOME[key]}.{key}".lstrip(".")
+
+
+def validated(name: str, keys: dict[str, Any]) -> Section:
+    try:
+        return SECTIONS[name](**keys)
+    except ValidationError as error:
+        key = str(error.errors()[0]["loc"][0])
+        must_be = SECTIONS[name].model_fields[key].description
+        raise InputError(f"{full_name(key)} must be {must_be}, not {keys[key]!r:.80}.") from None

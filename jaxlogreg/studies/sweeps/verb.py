@@ -1,0 +1,105 @@
+"""From data and settings to a trained sweep."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.core.theta import outputs_of, pack
+from jaxlogreg.data.dataset import Dataset
+from jaxlogreg.descent import budget, engine
+from jaxlogreg.descent.budget import Budget
+from jaxlogreg.descent.task import DescentTask
+from jaxlogreg.errors import InputError
+from jaxlogreg.model import Params
+from jaxlogreg.plan.scaling import Scaling, scaling_of
+from jaxlogreg.plan.sections import MAX_EPOCHS
+from jaxlogreg.plan.settings import Settings
+from jaxlogreg.plan.trials import Trial, grid, refuse_large_result
+from jaxlogreg.runtime.chunks import SILENT, Monitor
+from jaxlogreg.runtime.design import Theta, random_rows
+from jaxlogreg.runtime.placement import Placement
+from jaxlogreg.studies import inputs, scoring
+from jaxlogreg.studies.sweeps import rehearsal
+from jaxlogreg.studies.sweeps.result import SCORES, Sweep
+
+
+def sweep(X: Any, y: Any = None, *, start: Any = None, keep_trajectory: bool = False, **settings: Any) -> Sweep:
+    """Train by gradient descent, one trial for each combination of the settings that are lists, and choose the best.
+
+    With plain descent, a step is w ← w − learning_rate·(mean((h − y)·x) + l2·w) over a minibatch.
+
+    Args:
+        X: An array, a sparse matrix, a data frame, a path, or the name of a built-in set.
+        y: The labels, or the name of their column. A built-in set knows its own.
+        start: A pair (coef, intercept) in the units of X, in place of `init`.
+        keep_trajectory: Whether to keep the parameters after every epoch.
+        **settings: Any of docs/settings.md. The common ones are `learning_rate`; `optimizer`, a name from optax or
+            a function of the rate; `batch_size`; `epochs` or `steps`; `l2`; and `seed`.
+
+    >>> result = sweep("breast_cancer", learning_rate=[1e-5, 0.1], l2=1e-3)
+    >>> result.trials["status"][0].as_py(), result.optimizers["sgd"]["learning_rate"]
+    ('slow', 0.1)
+    """
+    data, parsed = inputs.prepare(X, y, settings, descent=True)
+    return sweep_dataset(data, parsed, SILENT, _checked_start(start, data, parsed), keep_trajectory)
+
+
+def sweep_dataset(
+    data: Dataset, settings: Settings, monitor: Monitor, start: Theta | None = None, keep_trajectory: bool = False
+) -> Sweep:
+    trials, coefficients = grid(settings), outputs_of(data.classes) * len(data.schema.terms)
+    epochs = len(trials) * _longest_run(trials, len(data.split.train))
+    copies = 2 + budget.FEWEST_MARKS
+    refuse_large_result(
+        copies * len(trials) * coefficients + epochs * (len(SCORES) + coefficients * keep_trajectory),
+        "coefficients and curve points",
+    )
+    rehearsal.refuse_unusable(trials, data.classes)
+
+    weights = {
+        kind: np.sum([scoring.weights_on(data, rows, kind) for rows in data.split[:2] if len(rows)], 0)
+        for kind in settings.values("class_weight")
+    }
+    rows, most = data.split.train, settings.train.curve_rows
+    curve_rows = rows if most == "all" else random_rows(rows, most, settings.data.split_seed)
+    (origin,), (unit,) = scaling_of(data.design, data.training_weights[None], settings.data.scale)
+    task = DescentTask(
+        design=data.design,
+        scaling=Scaling(origin, unit),
+        observed=data.observed,
+        classes=data.classes,
+        weights=weights,
+        # Trials are ranked on the weights that they were trained for, unless those differ among them.
+        scoring_weights=next(iter(weights.values())) if len(weights) == 1 else weights["none"],
+        split=data.split,
+        curve_rows=curve_rows,
+        placement=Placement.current(),
+        room_for_marks=budget.room_for_marks(len(trials), coefficients, len(curve_rows)),
+        keep_trajectory=keep_trajectory,
+        start=start,
+    )
+    return Sweep(data, settings, task, trials, engine.train(task, trials, monitor), monitor)
+
+
+def _checked_start(start: Any, data: Dataset, settings: Settings) -> Theta | None:
+    if start is None:
+        return None
+    outputs = () if data.classes == 2 else (data.classes,)
+    shapes = [(*outputs, data.design.width), outputs]
+    if "init" in settings.given or not isinstance(start, tuple) or list(map(np.shape, start)) != shapes:
+        raise InputError(f"start must be a pair (coef, intercept) of the shapes {shapes}, given without init.")
+    return np.asarray(pack(Params._make(np.asarray(part, float) for part in start)))
+
+
+def _longest_run(trials: list[Trial], rows: int) -> int:
+    """The most epochs of any trial. How many a budget of steps makes is known only now, with the rows."""
+    budgets = [Budget.of(trial, rows) for trial in trials]
+    for trial, own in zip(trials, budgets, strict=True):
+        if own.epochs > MAX_EPOCHS:
+            raise InputError(f"train.steps makes {own.epochs:,} epochs; the limit is {MAX_EPOCHS:,}. Lower it.")
+        if trial["warmup"] * own.steps_an_epoch >= own.steps:
+            raise InputError(
+                f"train.warmup is counted in epochs, and {own.steps:,} steps make only "
+                f"{own.steps / own.steps_an_epoch:.3g}. Lower it."
+            )
+    return max(own.epochs for own in budgets)

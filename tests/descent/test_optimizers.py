@@ -1,0 +1,98 @@
+"""Every optimizer that can be named, against a plain optax loop."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxlogreg
+from jaxlogreg.model import Params
+from jaxlogreg.plan.optimizers import FACTORIES
+from jaxlogreg.plan.settings import Settings
+from tests.helpers import ALL_ROWS, problem
+
+X, y = problem(64)
+RATE, STEPS = 0.05, 6
+PLAIN = {**ALL_ROWS, "scale": "none", "dtype": "float64", "shuffle": False, "init": "ones", "l2": 0.01, "steps": STEPS}
+OURS = {
+    "momentum": partial(optax.sgd, momentum=0.9),
+    "nesterov": partial(optax.sgd, momentum=0.9, nesterov=True),
+    "adamw": optax.adam,  # it decays nothing unless asked
+    "noisy_sgd": partial(optax.noisy_sgd, key=0),
+}
+
+
+def objective(params, rows):
+    z = X[rows] @ params.coef + params.intercept
+    return optax.sigmoid_binary_cross_entropy(z, y[rows]).mean() + 0.005 * params.coef @ params.coef
+
+
+@jax.enable_x64(True)
+def plain_loop(optimizer, name=""):
+    params = Params(jnp.ones(3), jnp.ones(1))
+    memory, optimizer = optimizer.init(params), optax.with_extra_args_support(optimizer)
+    for step in range(STEPS):
+        loss = partial(objective, rows=slice(32 * (step % 2), 32 * (step % 2) + 32))
+        value, gradient = jax.value_and_grad(loss)(params)
+        extras = {"obj_fn": loss} if name == "sophia" else {"value": value, "grad": gradient, "value_fn": loss}
+        updates, memory = optimizer.update(gradient, memory, params, **extras)
+        params = optax.apply_updates(params, updates)
+    if name.startswith("schedule_free"):
+        params = optax.contrib.schedule_free_eval_params(memory, params)
+    return np.r_[params.intercept, params.coef]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("name", FACTORIES)
+def test_a_named_optimizer_follows_optax(name):
+    make = OURS.get(name) or getattr(optax, name, None) or getattr(optax.contrib, name)
+    moved = jaxlogreg.sweep(X, y, optimizer=name, learning_rate=RATE, **PLAIN).theta[0, 0] - 1
+    assert moved.any()
+    assert_allclose(moved, plain_loop(make(RATE), name) - 1, rtol=1e-4)
+
+
+def test_the_names_cover_optax_and_its_contrib():
+    assert {"sgd", "nadam", "lion", "lbfgs", "polyak_sgd", "momo", "prodigy", "schedule_free_adamw"} < set(FACTORIES)
+
+
+def test_keywords_are_swept_without_a_new_compilation(compilations):
+    jaxlogreg.sweep(X, y, optimizer="adam", learning_rate=[RATE, 1], **PLAIN)
+    compilations.clear()
+    result = jaxlogreg.sweep(X, y, optimizer="adam", learning_rate=RATE, b1=[0.5, 0.8], eps=1e-3, **PLAIN)
+    assert not compilations
+    assert_allclose(result.theta[1, 0], plain_loop(optax.adam(RATE, b1=0.8, eps=1e-3)), rtol=1e-9)
+
+
+def test_momentum_reaches_rmsprop_unless_it_is_meant_for_another_optimizer():
+    keys = {"learning_rate": RATE, "momentum": 0.5, **PLAIN}
+    alone, beside = (jaxlogreg.sweep(X, y, optimizer=names, **keys) for names in (["rmsprop"], ["rmsprop", "momentum"]))
+    assert_allclose(alone.theta[0, 0], plain_loop(optax.rmsprop(RATE, momentum=0.5)), rtol=1e-9)
+    assert_allclose(beside.theta[0, 0], plain_loop(optax.rmsprop(RATE)), rtol=1e-9)
+
+
+def test_a_users_functions_have_names():
+    def named(optimizer):
+        return list(map(str, Settings.parse({"optimizer": optimizer}, descent=True).values("optimizer")))
+
+    functions = [
+        lambda rate: optax.sgd(rate),
+        lambda rate: optax.adam(rate),
+        optax.sgd,
+        "sgd",
+        partial(optax.adam, b1=0.5),
+    ]
+    assert named(functions) == ["custom_optimizer", "custom_optimizer_2", "sgd_2", "sgd", "adam(b1=0.5)"]
+    result = jaxlogreg.sweep(X, y, optimizer={"plain": functions[0], "mine": functions[1]}, **PLAIN)
+    assert result.trials["optimizer"].to_pylist() == list(result.optimizers) == ["plain", "mine"]
+
+
+def test_a_jax_key_is_one_seed():
+    def seeds(seed):
+        return Settings.parse({"seed": seed}, descent=True).values("seed")
+
+    assert seeds(jax.random.key(7)) == seeds(jax.random.PRNGKey(7)) == [7] and seeds(jnp.array([0, 7])) == [0, 7]
+    assert len(set(seeds(jax.random.split(jax.random.key(0), 3)))) == 3
