@@ -9,6 +9,11 @@ class JaxlogregError(Exception):
 
     exit_status = 2
 
+    def __init__(self, cause: str, penalty_remedy: str | None = None) -> None:
+        """A remedy that is to add a penalty is kept apart, so that a front with other settings can reword it."""
+        super().__init__(cause if penalty_remedy is None else f"{cause} {penalty_remedy}")
+        self.cause, self.needs_a_penalty = cause, penalty_remedy is not None
+
 
 class InputError(JaxlogregError, ValueError):
     """The data, settings or files cannot be used as they are."""

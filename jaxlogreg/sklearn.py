@@ -1,17 +1,21 @@
 """The exact engine behind scikit-learn's interface."""
 
+import warnings
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaxlogreg.errors import InputError
+from jaxlogreg.errors import DataWarning, InputError, JaxlogregError
+from jaxlogreg.plan.sections import LOOSEST_TOL
 from jaxlogreg.plan.weights import weigh_classes
 from jaxlogreg.results import prediction
+from jaxlogreg.results.classifier import Classifier
 from jaxlogreg.runtime.design import Design
 from jaxlogreg.studies.fit import fit
 
@@ -48,6 +52,8 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         n_jobs: int | None = None,
         verbose: int = 0,
         warm_start: bool = False,
+        dual: bool = False,
+        intercept_scaling: float = 1,
     ) -> None:
         self.penalty = penalty
         self.C = C
@@ -61,50 +67,77 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.warm_start = warm_start
+        self.dual = dual
+        self.intercept_scaling = intercept_scaling
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "LogisticRegression":
         X, y = validate_data(self, X, y, accept_sparse="csr")
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
-        weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, float)
-        weights = np.full(len(y), weights) if not weights.ndim else weights
-        if weights.shape != y.shape:
-            raise InputError(f"sample_weight has the shape {weights.shape}, but y has {y.shape}.")
-        balanced = self.class_weight == "balanced"
-        weights = weights * compute_sample_weight(None if balanced else self.class_weight, y)
-        ratios = {"l1": 1.0, "l2": 0.0, "elasticnet": self.l1_ratio or 0.0, None: 0.0}
-        if self.penalty not in ratios or not self.C > 0 or not 0 <= ratios[self.penalty] <= 1:
-            raise InputError("penalty must be 'l1', 'l2', 'elasticnet' or None; C positive; l1_ratio from 0 to 1.")
-        ratio, strength = ratios[self.penalty], 1 / (self.C * (weights.sum() or 1)) if self.penalty else 0.0
-
+        weights = self._row_weights(y, sample_weight)
+        l1, l2 = self._strengths(weights.sum())
+        if self.class_weight == "balanced":
+            weights = weigh_classes(weights[None], codes, "balanced")[0]
+        present = np.flatnonzero(np.bincount(codes, weights))
+        if len(present) < 2:
+            raise InputError("Only one class has rows with any weight. Give another class some.")
+        if len(present) == 2 < len(self.classes_):
+            l2 /= 2  # softmax would give each of the two classes half of their difference
         if not self.fit_intercept:
             if len(self.classes_) != 2:
                 raise InputError("fit_intercept=False needs exactly two classes.")
             # Each row's mirror image has the same loss if the intercept is 0, and the pair holds it there.
-            weights = weigh_classes(weights[None], codes, "balanced" if balanced else "none")[0]
-            X = sparse.vstack([X, -X]) if sparse.issparse(X) else np.concatenate([X, -X.astype(float)])
+            X = X.astype(float)
+            X = sparse.vstack([X, -X]) if sparse.issparse(X) else np.concatenate([X, -X])
             codes, weights = np.r_[codes, 1 - codes], np.r_[weights, weights]
-        keys = {
-            "l1": ratio * strength,
-            "l2": (1 - ratio) * strength,
-            "class_weight": "balanced" if balanced else "none",
-        }
-        # As text, since a great many numbered classes would look like a continuous target.
-        model = fit(
-            X,
-            np.char.add("class ", codes.astype(str)) if len(self.classes_) > 20 else codes,
-            weights=weights,
-            scale="none",
-            tol=self.tol,
-            **keys,
-        )
-        numbers = [int(str(label).removeprefix("class ")) for label in model.classes]
-        theta = model.theta[np.argsort(numbers)] if len(numbers) > 2 else model.theta
-        self.classes_ = self.classes_[np.sort(numbers)]  # a class with no weight is no class
-        theta = theta - theta.mean(0) if model.details["has_baseline"] else theta
-        self.coef_, self.intercept_ = theta[:, 1:], theta[:, 0] * self.fit_intercept
+
+        model = self._fitted(X, codes, weights, l1, l2)
+        theta = model.theta if len(self.classes_) == 2 else self._for_every_class(model, present)
+        self.coef_, self.intercept_ = theta[:, 1:], theta[:, 0] if self.fit_intercept else np.zeros(1)
         self.n_iter_ = np.array([model.details["passes"]])
         return self
+
+    def _row_weights(self, y: np.ndarray, sample_weight: Any) -> np.ndarray:
+        weights = np.asarray(1.0 if sample_weight is None else sample_weight, float)
+        weights = weights if weights.ndim else np.full(len(y), weights)
+        if weights.shape != y.shape:
+            raise InputError(f"sample_weight has the shape {weights.shape}, but y has {y.shape}.")
+        if not (np.all(np.isfinite(weights) & (weights >= 0)) and weights.any()):
+            raise InputError("sample_weight must be finite and not negative, and not all zero.")
+        return np.asarray(
+            weights * compute_sample_weight(None if self.class_weight == "balanced" else self.class_weight, y)
+        )
+
+    def _strengths(self, total_weight: float) -> tuple[float, float]:
+        """`l1` and `l2`. scikit-learn's own default for `penalty` is "deprecated", which leaves it to `l1_ratio`."""
+        mixed = self.l1_ratio or 0.0
+        ratios = {"l1": 1.0, "l2": 0.0, "elasticnet": mixed, "deprecated": mixed, None: 0.0}
+        if self.penalty not in ratios or not self.C > 0 or not 0 <= ratios[self.penalty] <= 1:
+            raise InputError("penalty must be 'l1', 'l2', 'elasticnet' or None; C positive; l1_ratio from 0 to 1.")
+        strength = 1 / (self.C * (total_weight or 1)) if self.penalty else 0.0
+        return ratios[self.penalty] * strength, (1 - ratios[self.penalty]) * strength
+
+    def _fitted(self, X: Any, codes: np.ndarray, weights: np.ndarray, l1: float, l2: float) -> Classifier:
+        # As a declared category, since a great many numbered classes would look like a continuous target.
+        labels = pa.DictionaryArray.from_arrays(codes, [f"class {number}" for number in range(len(self.classes_))])
+        if self.tol is not None and not self.tol >= 0:
+            raise InputError(f"tol must be a number, 0 or more, not {self.tol!r}.")
+        tol = min(self.tol, LOOSEST_TOL) if self.tol else None
+        try:
+            with warnings.catch_warnings(action="ignore", category=DataWarning):  # they speak of our own labels
+                return fit(X, labels, weights=weights, scale="none", tol=tol, l1=l1, l2=l2)
+        except JaxlogregError as error:
+            if not error.needs_a_penalty:
+                raise
+            raise type(error)(f"{error.cause} Use a penalty, with a finite or smaller C.") from None
+
+    def _for_every_class(self, model: Classifier, present: np.ndarray) -> np.ndarray:
+        """θ with a row for each of more than two classes. One that has no weight is never predicted."""
+        found = np.r_[0 * model.theta, model.theta] if len(present) == 2 else model.theta
+        theta = np.zeros((len(self.classes_), found.shape[1]))
+        theta[:, 0] = -np.inf
+        theta[present] = found - found.mean(0) if len(present) == 2 or model.details["has_baseline"] else found
+        return theta
 
     def decision_function(self, X: Any) -> np.ndarray:
         logits = self._logits(X)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn import linear_model
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -41,3 +42,30 @@ def test_in_a_pipeline_and_a_grid_search():
     assert search(LogisticRegression()).best_score_ == pytest.approx(
         search(linear_model.LogisticRegression(tol=1e-10)).best_score_
     )
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "bool"])
+def test_no_intercept_on_a_sparse_matrix_that_cannot_be_negated(dtype):
+    X, y = problem()
+    counts, theirs = (
+        sparse.csr_array((X > 0).astype(dtype)),
+        linear_model.LogisticRegression(fit_intercept=False, tol=1e-10),
+    )
+    ours = LogisticRegression(**theirs.get_params()).fit(counts, y)
+    np.testing.assert_allclose(ours.coef_, theirs.fit(counts, y).coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("classes", [3, 4])
+def test_a_class_of_no_weight_keeps_its_column(classes):
+    X, y = problem(classes=classes)
+    ours = LogisticRegression().fit(X, y, y != 1)
+    theirs = linear_model.LogisticRegression(tol=1e-12, max_iter=10_000).fit(X, y, y != 1)
+    assert ours.classes_.tolist() == list(range(classes))
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-4)
+
+
+def test_errors_name_only_its_own_remedies():
+    X, _ = problem()
+    with pytest.raises(ValueError, match=r"separation.*smaller C\.$") as raised:
+        LogisticRegression(C=np.inf).fit(X, X[:, 0] > 0)
+    assert "firth" not in str(raised.value)

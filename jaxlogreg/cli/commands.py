@@ -33,6 +33,9 @@ def option(help: str, *names: str, metavar: str = "VALUE") -> Any:
 Target = Annotated[str | None, option("The column to predict.", metavar="COL")]
 Encoding = Annotated[str | None, option("The text encoding, if it is not UTF-8.", metavar="NAME")]
 Decimal = Annotated[str | None, option("The decimal mark, if the file leaves it unclear.", metavar=".|,")]
+NoHeader = Annotated[
+    bool, typer.Option("--no-header", help="The file has no header. Its columns are x1, x2 and so on.")
+]
 Device = Annotated[str | None, option("Insist on a device. By default, a GPU if JAX has one.", metavar="cpu|gpu")]
 Assignments = Annotated[list[str] | None, option("Any setting. Repeatable.", "--set", metavar="SECTION.KEY=VALUE")]
 
@@ -44,9 +47,11 @@ def experiment(
     features: Annotated[list[str] | None, option("The columns to use.", metavar="A,B")] = None,
     exclude: Annotated[list[str] | None, option("Columns to leave out.", metavar="A,B")] = None,
     categorical: Annotated[list[str] | None, option("Columns to read as categories.", metavar="A,B")] = None,
+    groups: Annotated[str | None, option("A column whose rows stay together.", metavar="COL")] = None,
     positive: Annotated[str | None, option("The label of the positive class.")] = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
+    no_header: NoHeader = False,
     l1: Annotated[list[str] | None, option("Lasso strength; several between commas; or, for fit, auto.")] = None,
     l2: Annotated[list[str] | None, option("Ridge strength; several between commas; or, for fit, auto.")] = None,
     firth: Annotated[bool, typer.Option("--firth", help="Firth's correction, finite under separation.")] = False,
@@ -109,6 +114,7 @@ def predict(
     out: Annotated[Path | None, option("A new file to write, instead of stdout.", metavar="FILE")] = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
+    no_header: NoHeader = False,
 ) -> None:
     """Write CSV with a prediction and its probability for each row."""
     classifier, reading = load(model), Settings.parse(_given_settings(context), descent=False).data
@@ -145,6 +151,7 @@ def verify(
     data: Annotated[str | None, typer.Argument(help="Rows to check on, instead of generated ones.")] = None,
     target: Target = None,
     encoding: Encoding = None,
+    no_header: NoHeader = False,
     assignments: Assignments = None,
     device: Device = None,
     show_all: Annotated[bool, typer.Option("--all", help="Print every check, as is done when one fails.")] = False,
@@ -175,4 +182,5 @@ def _given_settings(context: typer.Context) -> dict[str, Any]:
         key: ",".join(text) for key, text in flags.items() if isinstance(text, tuple | list)
     }  # repeated flags add up
     keys = {key: text if text is True else config.value_of(key, text) for key, text in flags.items()}
+    keys |= {"header": False} if context.params.get("no_header") else {}
     return keys | dict(map(config.override, context.params.get("assignments") or ()))

@@ -1,13 +1,17 @@
 """The account of the data: what was read and made of it, as plain facts, in words and as a table."""
 
-from dataclasses import asdict, dataclass
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from jaxlogreg.data.cells import Cells
-from jaxlogreg.data.schema import Kind, Schema
+from jaxlogreg.data.kinds import SUBJECT
+from jaxlogreg.data.schema import MOST_LISTED, Findings, Kind, Schema
+from jaxlogreg.data.table import Provenance
 from jaxlogreg.errors import listing
 from jaxlogreg.plan.weights import Split
 
@@ -20,22 +24,34 @@ class Column:
     left_out: str | None  # the reason
     levels: int = 0
     gives_away: bool = False
+    counts_rows: bool = False
+    has_no_term: bool = False
+    merged: dict[str, str] = field(default_factory=dict)  # each spelling that was taken for another
 
 
-def account_of(schema: Schema, labels: Cells, y: np.ndarray, split: Split, columns: list[Column]) -> dict[str, Any]:
-    counts, notes = dict(zip(map(str, schema.classes), np.bincount(y).tolist(), strict=True)), []
-    for reason in dict.fromkeys(column.left_out for column in columns if column.left_out):
-        names = [column.name for column in columns if column.left_out == reason]
-        notes.append(f"Left out ({reason}): {listing(names)}. To use a column anyway, list it in data.features.")
-    if names := [column.name for column in columns if column.gives_away]:
-        notes.append(f"Alone, {listing(names)} almost gives the target away. If that is a leak, exclude it.")
+def account_of(
+    schema: Schema,
+    labels: Cells,
+    y: np.ndarray,
+    split: Split,
+    columns: list[Column],
+    origin: Provenance,
+    incomplete: int,
+) -> dict[str, Any]:
+    """`incomplete` counts the rows that were dropped for a gap. The notes are the decisions that change the answer."""
+    counts = dict(zip(map(str, schema.classes), np.bincount(y).tolist(), strict=True))
+    notes = [*_about_the_file(origin), *_about_columns(columns), *_about_merges(labels.name, labels.levels.merged)]
     if labels.gaps.any():
-        notes.append(f"Rows whose label is blank, NA or ? are not used: {labels.gaps.sum():,}.")
+        notes.append(f"Rows whose label is blank, or a word for a gap such as NA, are not used: {labels.gaps.sum():,}.")
+    if incomplete:
+        notes.append(f"Rows with a gap are not used: {incomplete:,}. To keep them, set data.missing = 'impute'.")
     if len(counts) > 2 and (names := [label for label, count in counts.items() if count == 1]):
         notes.append(f"Only one row has the label {listing(names)}. If that is a slip, correct it.")
     return {
         "rows_read": len(labels.values),
         "rows_used": len(y),
+        "title_rows": origin.title_rows,
+        "sheet": origin.sheet,
         "split": {part: len(members) for part, members in split._asdict().items()},
         "target": schema.target,
         "classes": counts,
@@ -47,15 +63,50 @@ def account_of(schema: Schema, labels: Cells, y: np.ndarray, split: Split, colum
     }
 
 
+def about_gaps(columns: list[Column], missing: str) -> list[str]:
+    gaps = Counter({column.name: column.gaps for column in columns if not column.left_out and missing != "drop"})
+    return Findings(gaps).about_gaps("with each column's median or commonest level")
+
+
+def _about_the_file(origin: Provenance) -> Iterator[str]:
+    if origin.sheets > 1:
+        yield f"Of the workbook's {origin.sheets} visible sheets, {origin.sheet!r} was read."
+    if origin.title_rows:
+        yield f"Skipped {origin.title_rows:,} title row{'s' * (origin.title_rows != 1)} at the top of the file."
+    yield from origin.notes
+
+
+def _about_columns(columns: list[Column]) -> Iterator[str]:
+    for reason in dict.fromkeys(column.left_out for column in columns if column.left_out):
+        names = [column.name for column in columns if column.left_out == reason]
+        together = " To keep each one's rows together, name it in data.groups." * (reason == SUBJECT)
+        yield f"Left out ({reason}): {listing(names)}.{together} To use a column anyway, list it in data.features."
+    if names := [column.name for column in columns if column.gives_away]:
+        yield f"Alone, {listing(names)} almost gives the target away. If that is a leak, exclude it."
+    if names := [column.name for column in columns if column.counts_rows]:
+        yield f"{listing(names)} rises by 1 in each row. If it only counts the rows, exclude it."
+    if names := [column.name for column in columns if column.has_no_term]:
+        yield f"{listing(names)} has one level in the training rows, and so no term."
+    for column in columns:
+        yield from _about_merges(column.name, column.merged)
+
+
+def _about_merges(name: str, merged: dict[str, str]) -> Iterator[str]:
+    if merged:
+        pairs = [f"{spelling!r} as {level!r}" for spelling, level in list(merged.items())[:MOST_LISTED]]
+        more = f", and {len(merged) - len(pairs):,} more" * (len(merged) > len(pairs))
+        yield f"In {name!r}, read {', '.join(pairs)}{more}. If case matters there, list it in data.case_sensitive."
+
+
 def sentence(facts: dict[str, Any]) -> str:
     parts = ", ".join(f"{count:,} {part}" for part, count in facts["split"].items() if count)
-    classes = ", ".join(f"{label!r} ({count:,})" for label, count in list(facts["classes"].items())[:20])
+    classes = ", ".join(f"{label!r} ({count:,})" for label, count in list(facts["classes"].items())[:MOST_LISTED])
+    sheet = "" if facts["sheet"] is None else f" from the sheet {facts['sheet']!r}"
     positive = "" if facts["positive"] is None else f" The positive class is {str(facts['positive'])!r}."
+    decimal = " The decimal mark is a comma." * (facts["decimal"] == ",")
     return (
-        f"Read {facts['rows_read']:,} rows and used {facts['rows_used']:,} ({parts}), with {facts['terms']:,} terms."
-        f" The target {facts['target']!r} has the classes {classes}.{positive}"
-        + " The decimal mark is a comma."
-        * (facts["decimal"] == ",")
+        f"Read {facts['rows_read']:,} rows{sheet} and used {facts['rows_used']:,} ({parts}), with "
+        f"{facts['terms']:,} terms. The target {facts['target']!r} has the classes {classes}.{positive}{decimal}"
     )
 
 

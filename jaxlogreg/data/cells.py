@@ -2,11 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,10 @@ import pyarrow.compute as pc
 from jaxlogreg.errors import InputError
 
 LARGEST = 1e150  # its square must be finite
-GAPS = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
+GAPS = ("", ".", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
+SPREADSHEET_ERROR = (
+    r"^(#(REF|DIV/0|VALUE|NUM|NULL|SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|PYTHON|ERROR)!|#NAME\?|Err:5\d\d)$"
+)
 DATE = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?"
     r"|\d\d?[- ][A-Za-z]{3,9}[- ,]+\d{2,4}|[A-Za-z]{3,9}\.? \d\d?, \d{4})([T ].*)?$"
@@ -39,16 +42,55 @@ def undressed(text: Any) -> Any:
     return pc.replace_substring_regex(text, r"^(?:\((.*)\)|−(.*)|([\d.,]+)-)$", r"-\1\2\3")
 
 
-def key(text: str) -> str:
-    """What spellings of one name or level share: case and spaces do not count, and 1.0 is 1."""
-    folded = " ".join(unicodedata.normalize("NFC", text).split()).casefold()
+def key(text: str, keeps_case: bool = False) -> str:
+    """What spellings of one name or level share: spaces do not count, nor as a rule does case, and 1.0 is 1."""
+    folded = " ".join(unicodedata.normalize("NFC", text).split())
+    folded = folded if keeps_case else folded.casefold()
     return folded.partition(".")[0].lstrip("+") if WHOLE_NUMBER.fullmatch(folded) else folded
 
 
-def in_order(levels: list[str]) -> list[str]:
-    """Sorted, as numbers if they all are."""
-    numeric = all(PLAIN_NUMBER.fullmatch(key(level)) for level in levels)
-    return sorted(levels, key=(lambda level: Decimal(key(level))) if numeric else key)
+def in_order(levels: list[str], declared: tuple[str, ...] | None) -> list[str]:
+    """In their declared order. Otherwise sorted, as numbers if they all are."""
+    place = {key(level, keeps_case=True): at for at, level in enumerate(declared or ())}
+    are_numbers = all(PLAIN_NUMBER.fullmatch(key(level)) for level in levels)
+
+    def rank(level: str) -> tuple[Any, ...]:
+        return (
+            place.get(key(level, keeps_case=True), len(place)),
+            Decimal(key(level)) if are_numbers else key(level),
+            level,
+        )
+
+    return sorted(levels, key=rank)
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """How every column of a table is read. A model keeps those that it was trained with."""
+
+    gaps: tuple[str, ...] = GAPS  # in lower case
+    refuses_errors: bool = True  # whether a spreadsheet's error, such as #REF!, is refused
+
+    @classmethod
+    def with_gaps(cls, words: list[str] | None) -> "Conventions":
+        """A blank is always a gap."""
+        return cls() if words is None else cls(tuple(dict.fromkeys(["", *(word.strip().lower() for word in words)])))
+
+    @property
+    def codes(self) -> list[float]:
+        """The gap words that are numbers, such as -999, which may also be stored as numbers or written as -999.0."""
+        return [float(word) for word in self.gaps if PLAIN_NUMBER.fullmatch(word)]
+
+    def sparing(self, levels: Iterable[Any]) -> "Conventions":
+        """These conventions for a column in which those words are levels, and so no gaps."""
+        spared = {str(level).strip().lower() for level in levels} - {""}
+        return replace(self, gaps=tuple(word for word in self.gaps if word not in spared))
+
+
+class Levels(NamedTuple):
+    codes: np.ndarray  # each cell's place among the names, and −1 for a gap
+    names: list[str]  # in order, each in its commonest spelling
+    merged: dict[str, str]  # each other spelling, and the name that it was taken for
 
 
 @dataclass(frozen=True)
@@ -57,7 +99,9 @@ class Cells:
     values: pa.ChunkedArray
     decimal: str | None = "."
     where: Callable[[int], str] = lambda index: f"row {index + 1}"
-    declared_category: bool = False
+    declared: tuple[str, ...] | None = None  # for a categorical type, its levels in order, if it has an order
+    conventions: Conventions = Conventions()
+    keeps_case: bool = False
 
     @property
     def is_text(self) -> bool:
@@ -76,11 +120,18 @@ class Cells:
             text = pc.utf8_trim(self.values.cast(pa.large_string()), ' \t\r\n\u00a0\u202f\u200b\ufeff"')
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
             raise InputError(f"Column {self.name!r} holds {self.values.type} values. Exclude it.") from None
-        return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(GAPS, pa.large_string())), None, text)
+        text = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(self.conventions.gaps, pa.large_string())), None, text)
+        may_hold_errors = self.conventions.refuses_errors and self.is_text
+        if may_hold_errors and (errors := self.matches(SPREADSHEET_ERROR, text)).any():
+            self.refuse(errors, "is a spreadsheet's error. Correct the formula, or list the word in data.gaps.")
+        return text
 
     @cached_property
     def gaps(self) -> np.ndarray:
-        return (self.text.is_null() if self.is_text else self.values.is_null(nan_is_null=True)).to_numpy()
+        if self.is_text:
+            return np.asarray(self.text.is_null().to_numpy())
+        is_gap = np.asarray(self.values.is_null(nan_is_null=True).to_numpy())
+        return is_gap | np.isin(self.plain_numbers, self.conventions.codes) if self.conventions.codes else is_gap  # type: ignore[arg-type]
 
     def matches(self, pattern: str, text: Any = None) -> np.ndarray:
         found = pc.match_substring_regex(self.text if text is None else text, pattern)
@@ -106,6 +157,8 @@ class Cells:
     def numbers(self) -> np.ndarray:
         """float64 values, NaN in the gaps. Anything else that is no finite number is refused."""
         numbers = self._dressed_numbers() if self.plain_numbers is None else self.plain_numbers
+        if self.conventions.codes:
+            numbers = np.where(np.isin(numbers, self.conventions.codes), np.nan, numbers)
         if (huge := np.abs(numbers) > LARGEST).any():
             self.refuse(huge, f"is not finite, or is beyond the limit of {LARGEST:g}. Correct it or leave it blank.")
         return numbers
@@ -145,33 +198,51 @@ class Cells:
         raise InputError(f"Column {self.name!r} has a date that cannot be read ({problem}). Correct it.")
 
     def truths(self) -> np.ndarray:
-        codes, levels = self.levels
+        codes, levels, _ = self.levels
         truth = np.array([*(TRUTH.get(key(level), -1) for level in levels), np.nan])[codes]
         if (truth == -1).any():
             self.refuse(truth == -1, "is neither true nor false. Correct it or leave it blank.")
         return truth
 
     @cached_property
-    def levels(self) -> tuple[np.ndarray, list[str]]:
-        """Each cell's place (−1 for a gap) among the sorted levels, each in its commonest spelling."""
+    def levels(self) -> Levels:
         values = self.text if self.is_text else pc.if_else(self.gaps, None, self.values)
         encoded = values.combine_chunks().dictionary_encode()
         spellings = [" ".join(str(value).split()) for value in encoded.dictionary.cast(pa.large_string()).to_pylist()]
         if self.decimal == ",":
             spellings = [re.sub(r"^([+-]?\d+),(\d+)$", r"\1.\2", spelling) for spelling in spellings]
         codes = encoded.indices.fill_null(len(spellings)).to_numpy()
-        counts, keys = np.bincount(codes, minlength=len(spellings)), [key(spelling) for spelling in spellings]
+        counts = np.bincount(codes, minlength=len(spellings))
+        keys = [key(spelling, self.keeps_case) for spelling in spellings]
         usual = {keys[at]: spellings[at] for at in sorted(range(len(keys)), key=lambda at: (counts[at], spellings[at]))}
+        merged = {
+            spelling: usual[name] for spelling, name in zip(spellings, keys, strict=True) if spelling != usual[name]
+        }
         # A whole number is shown as one, however it was typed. A code such as 007 or 250.10 keeps its zeros.
         usual |= {name: name for name in usual if WHOLE_NUMBER.fullmatch(name)}
-        levels = in_order(list(usual.values()))
-        place = {key(level): at for at, level in enumerate(levels)}
-        return np.array([*(place[name] for name in keys), -1], np.int32)[codes], levels
+        names = in_order(list(usual.values()), self.declared)
+        place = {key(name, self.keeps_case): at for at, name in enumerate(names)}
+        return Levels(np.array([*(place[name] for name in keys), -1], np.int32)[codes], names, merged)
+
+    def with_case_settled(self, must_keep_case: bool) -> "Cells":
+        """Case is kept if asked, if a declared type keeps it, or if ignoring it would leave a single level."""
+        if not self.is_text or not (must_keep_case or self.levels.merged):
+            return self
+        apart = replace(self, keeps_case=True)
+        differs = len(apart.levels.names) > len(self.levels.names)
+        return (
+            apart
+            if must_keep_case or (differs and (self.declared is not None or len(self.levels.names) == 1))
+            else self
+        )
 
     def places(self, known: list[str]) -> tuple[np.ndarray, dict[str, int]]:
         """Each cell's place among `known` levels (−1 if it has none), and a count of the other levels."""
-        codes, levels = self.levels
-        place = {key(level): at for at, level in enumerate(known)}
-        places = np.array([*(place.get(key(level), -1) for level in levels), -1])
+        codes, levels, _ = self.levels
+        place = {key(level, self.keeps_case): at for at, level in enumerate(known)}
+        places = np.array([*(place.get(key(level, self.keeps_case), -1) for level in levels), -1])
         counts = np.bincount(codes[codes >= 0], minlength=len(levels))
         return places[codes], {levels[at]: int(counts[at]) for at in np.flatnonzero(places[:-1] < 0)}
+
+    def under(self, conventions: Conventions, keeps_case: bool = False) -> "Cells":
+        return replace(self, conventions=conventions, keeps_case=keeps_case)

@@ -1,4 +1,4 @@
-"""Learning a schema from columns: what each one is, how to fill its gaps, and what the labels are."""
+"""Learning a schema from columns: their levels, how to fill their gaps, and what the labels are."""
 
 import difflib
 import re
@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxlogreg.data.cells import DATE, PLAIN_NUMBER, Cells, key
+from jaxlogreg.data.cells import PLAIN_NUMBER, Cells, key
 from jaxlogreg.data.schema import Kind, Label, Rule, read_numbers
 from jaxlogreg.errors import InputError, listing
 
@@ -15,51 +15,6 @@ MAX_LEVELS = 100_000
 MAX_CLASSES = 200
 FLAGGED_GAPS = 10
 LEAK_ROWS = 20_000
-IDENTIFIER_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|key)$|^(index|row\W?(no|number|names?)?|unnamed.*|__index.*)$)|[a-z]I[dD]$"
-)
-SERIAL_NAME = re.compile(r"(?i:(^|[\W_])(no|nr|num|number|code)\.?$)|[a-z](No|Nr|Number|Code)$|ID$")
-MEASURE_NAME = re.compile(r"(?i)(^|[\W_])(x\d*|age|year|week|day|time|dose)s?($|[\W_])")
-
-
-def kind_of(cells: Cells) -> tuple[Kind, str | None]:
-    """A column's kind, and the reason to leave it out unless it is asked for."""
-    present = int(np.sum(~cells.gaps))
-    if not present:
-        return "number", "empty"
-    if cells.declared_category and not cells.is_text:
-        return "category", None
-    if cells.plain_numbers is not None:
-        return "number", "identifier" if _numbers_rows(cells, cells.numbers()) else None
-    if pa.types.is_temporal(cells.values.type) or 2 * cells.matches(DATE).sum() > present:
-        return "date", "date"
-    numeric = cells.look_numeric()
-    distinct = pc.count_distinct(cells.text).as_py()
-    words = pc.count_distinct(cells.text.filter(~numeric)).as_py()
-    # A few words among numbers are mistakes, which `numbers` names. So are dashes for gaps, and units.
-    mistakes = (2 * numeric.sum() >= present or 5 * words <= distinct) and words <= max(20, present // 50)
-    dashes = (
-        numeric.any() and not cells.matches(r"\pL")[~numeric].any() and words <= 2 and cells.matches(r"^\W+$").any()
-    )
-    units = (
-        distinct > 10 and pc.count_distinct(pc.replace_substring_regex(cells.text, r"^-?[\d.,]+ *", "")).as_py() == 1
-    )
-    if mistakes or dashes or units:
-        return "number", "identifier" if _numbers_rows(cells, cells.numbers()) else None
-    if distinct > max(20, present // 2) or distinct == present >= 5:
-        return "category", "identifier or free text"
-    return "boolean" if {key(level) for level in cells.levels[1]} <= {"true", "false"} else "category", None
-
-
-def _numbers_rows(cells: Cells, values: np.ndarray) -> bool:
-    """Whether the numbers only name their rows."""
-    if len(values) >= 100 and np.all(np.diff(values) == 1) and not MEASURE_NAME.search(cells.name):
-        return True
-    values = values[~cells.gaps]
-    if not (SERIAL_NAME.search(cells.name) or IDENTIFIER_NAME.search(cells.name)) or np.any(values != np.rint(values)):
-        return False
-    distinct = len(np.unique(values))
-    return 2 * distinct > len(values) if IDENTIFIER_NAME.search(cells.name) else distinct == len(values) >= 20
 
 
 def gaps_of(cells: Cells, kind: Kind) -> np.ndarray:
@@ -69,7 +24,7 @@ def gaps_of(cells: Cells, kind: Kind) -> np.ndarray:
 def learn_rule(cells: Cells, kind: Kind, rows: np.ndarray, weights: np.ndarray) -> tuple[Rule, np.ndarray]:
     """The column's rule, learnt from the training `rows` and their weights, and its values there as numbers."""
     if kind == "category":
-        codes, levels = cells.levels
+        codes, levels, _ = cells.levels
         values = np.where(codes[rows] < 0, np.nan, codes[rows])
     else:
         values = read_numbers(cells, kind)[rows]
@@ -87,7 +42,9 @@ def learn_rule(cells: Cells, kind: Kind, rows: np.ndarray, weights: np.ndarray) 
     seen = np.flatnonzero(counts)
     if len(seen) > MAX_LEVELS:
         raise InputError(f"Column {cells.name!r} has {len(seen):,} levels; the limit is {MAX_LEVELS:,}. Exclude it.")
-    return Rule(kind, int(counts[seen].argmax()), [levels[at] for at in seen], flag_gaps), values
+    return Rule(
+        kind, int(counts[seen].argmax()), [levels[at] for at in seen], flag_gaps, keeps_case=cells.keeps_case
+    ), values
 
 
 def _median(values: np.ndarray, weights: np.ndarray) -> float:
@@ -112,11 +69,11 @@ def learn_classes(cells: Cells, rows: np.ndarray, positive: Label | None) -> tup
     """The classes among `rows`, the positive one last, and the class of every row (0 if it has none)."""
     if not cells.is_text and len(pc.unique(cells.values[: 100 * MAX_CLASSES])) > MAX_CLASSES:
         raise _continuous(cells, f"more than {MAX_CLASSES}")
-    codes, levels = cells.levels
+    codes, levels, _ = cells.levels
     counts = np.bincount(codes[rows], minlength=len(levels))
     seen = [int(at) for at in np.flatnonzero(counts)]
     numeric = np.array([PLAIN_NUMBER.fullmatch(key(level)) is not None for level in levels])
-    if len(seen) > 2:
+    if len(seen) > 2 and cells.declared is None:
         _refuse_stray_labels(cells, counts, numeric)
     labels = _typed([levels[at] for at in seen], cells)
     fractional = any(isinstance(label, float) for label in labels)
@@ -132,10 +89,10 @@ def learn_classes(cells: Cells, rows: np.ndarray, positive: Label | None) -> tup
     if len(seen) < 2:
         raise InputError(f"The target {cells.name!r} has only one class, {listing(labels)}. Add rows of another.")
     if positive is not None:
-        keys = [key(levels[at]) for at in seen]
-        if len(seen) > 2 or key(str(positive)) not in keys:
+        keys, wanted = [key(levels[at], cells.keeps_case) for at in seen], key(str(positive), cells.keeps_case)
+        if len(seen) > 2 or wanted not in keys:
             raise InputError(f"data.positive must be one of two labels, but the labels are {listing(labels)}.")
-        if keys[0] == key(str(positive)):
+        if keys[0] == wanted:
             seen, labels = seen[::-1], labels[::-1]
     place = np.zeros(len(levels) + 1, np.int32)
     place[seen] = range(len(seen))
@@ -144,7 +101,7 @@ def learn_classes(cells: Cells, rows: np.ndarray, positive: Label | None) -> tup
 
 def _refuse_stray_labels(cells: Cells, counts: np.ndarray, numeric: np.ndarray) -> None:
     """One slip would otherwise turn two classes into three."""
-    codes, levels = cells.levels
+    codes, levels, _ = cells.levels
     words = np.array([not re.search(r"\d", level) for level in levels]) & (counts > 0)
     if words.any() and 5 * counts[words].sum() < counts[numeric].sum():
         cells.refuse(

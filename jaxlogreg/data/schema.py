@@ -8,13 +8,14 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from jaxlogreg.data.cells import LARGEST, Cells, key
+from jaxlogreg.data.cells import LARGEST, Cells, Conventions, key
 from jaxlogreg.data.table import Numbers, Table
 from jaxlogreg.errors import InputError, listing
 from jaxlogreg.runtime.design import Design, Matrix
 
 Kind = Literal["number", "boolean", "date", "category"]
 Label = bool | int | float | str
+MOST_LISTED = 20
 DENSE_LEVELS = 100  # with more levels than this in all, the matrix is sparse
 
 
@@ -31,6 +32,7 @@ class Rule:
     levels: list[str] = field(default_factory=list)  # the first is the baseline
     flag_gaps: bool = False
     percent: bool = False  # whether its numbers were written with a % sign
+    keeps_case: bool = False  # whether levels that differ in case are different
 
     def suffixes(self) -> list[str]:
         own = [f"[{level}]" for level in self.levels[1:]] if self.kind == "category" else [""]
@@ -43,6 +45,12 @@ class Findings:
 
     gaps: Counter[str] = field(default_factory=Counter)
     unseen: dict[str, Counter[str]] = field(default_factory=dict)
+
+    def about_gaps(self, how: str) -> list[str]:
+        gaps = [f"{name!r} ({count:,})" for name, count in self.gaps.items() if count]
+        return [f"Gaps were filled {how}: {', '.join(gaps[:MOST_LISTED])}{', …' * (len(gaps) > MOST_LISTED)}."] * bool(
+            gaps
+        )
 
     def about_levels(self) -> list[str]:
         return [
@@ -60,6 +68,9 @@ class Schema:
     columns: list[str]
     rules: dict[str, Rule] = field(default_factory=dict)  # empty for a matrix of plain numbers
     decimal: Literal[",", "."] | None = None  # the training table's mark, for a new file that leaves its own unclear
+    conventions: Conventions = field(default_factory=Conventions)
+    target_keeps_case: bool = False
+    unnamed_width: int | None = None  # the number of columns in training, if they were only numbered: x1, x2, …
 
     @cached_property
     def terms(self) -> list[str]:
@@ -79,6 +90,14 @@ class Schema:
     def is_sparse(self) -> bool:
         return sum(len(rule.levels) for rule in self.rules.values()) > DENSE_LEVELS
 
+    def cells(self, source: Table, name: str) -> Cells:
+        """A column of the model's, as training read it. A word that was a level then is no gap now."""
+        rule = self.rules.get(name, Rule("number", 0))
+        return source.cells(name).under(self.conventions.sparing(rule.levels), rule.keeps_case)
+
+    def labels(self, source: Table | Numbers) -> Cells:
+        return source.cells(self.target).under(self.conventions.sparing(self.classes), self.target_keeps_case)
+
     def encode(self, source: Table | Numbers, findings: Findings) -> Matrix:
         """The matrix of terms, without the intercept."""
         if isinstance(source, Numbers):
@@ -87,14 +106,13 @@ class Schema:
             raise InputError(f"The data lacks the model's column {listing(absent)}. Add it, with blanks for gaps.")
         parts: list[Matrix] = [np.zeros((source.rows, 0))]
         for name in self.columns:
-            parts += self._encode_column(name, source.cells(name), findings)
+            parts += self._encode_column(name, self.cells(source, name), findings)
         if self.is_sparse:
             return sparse.hstack([sparse.csc_array(part) for part in parts], format="csc").tocsr()
         return np.concatenate([(part.toarray() if sparse.issparse(part) else part).T for part in parts]).T
 
     def _encode_column(self, name: str, cells: Cells, findings: Findings) -> list[Matrix]:
         rule = self.rules.get(name)
-        findings.gaps[name] += int(cells.gaps.sum())
         if rule is None:
             if cells.gaps.any():
                 cells.refuse(cells.gaps, "is a gap, which a model trained on plain numbers cannot fill. Fill it.")
@@ -104,12 +122,14 @@ class Schema:
             if unseen:
                 findings.unseen.setdefault(name, Counter()).update(unseen)
             gaps = places < 0
+            findings.gaps[name] += int(cells.gaps.sum())
             places = np.where(gaps, int(rule.fill), places)
             rows = np.flatnonzero(places)
             part = sparse.coo_array((np.ones(len(rows)), (rows, places[rows] - 1)), (len(places), len(rule.levels) - 1))
         else:
             values = read_numbers(cells, rule.kind)
             gaps = np.isnan(values)
+            findings.gaps[name] += int(gaps.sum())
             if rule.kind == "number" and cells.in_percent != rule.percent and np.nan_to_num(values).any():
                 how = "with" if rule.percent else "without"
                 cells.refuse(
@@ -128,19 +148,30 @@ class Schema:
                 raise InputError(f"A libsvm file lacks the model's columns {listing(self.columns)}. Pass a table.")
             padded = sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), (source.rows, len(place) + 1))
             matrix = padded[:, [place.get(name, len(place)) for name in self.columns]]
-        elif matrix.shape[1] != len(self.columns):
-            if (
-                self.rules
-                or not all(map(source.has, self.columns))
-                or self.columns == source.names[: len(self.columns)]
-            ):
-                raise InputError(f"X has {matrix.shape[1]} columns, but the model has {len(self.columns)}.")
+        elif source.names != self.columns and self._is_chosen_by_name(source):
             matrix = matrix[:, [source.names.index(name) for name in self.columns]]
+        elif matrix.shape[1] != len(self.columns):
+            raise InputError(
+                f"X has {matrix.shape[1]} columns, but the model has {len(self.columns)}. Give those that it was "
+                f"trained on: {listing(self.columns)}."
+            )
         refuse_non_finite(matrix, self.columns)
         return matrix
 
+    def _is_chosen_by_name(self, source: Numbers) -> bool:
+        """Whether a matrix is laid out as the training one was, and does not hold just the model's columns."""
+        if not set(self.columns) <= set(source.names):
+            return False
+        if self.unnamed_width is not None:
+            return len(source.names) == self.unnamed_width or self._lacks_only_the_target(source)
+        is_prefix = self.columns == source.names[: len(self.columns)]
+        return not self.rules and len(source.names) != len(self.columns) and not is_prefix
+
+    def _lacks_only_the_target(self, source: Numbers) -> bool:
+        return self.target == f"x{self.unnamed_width}" and len(source.names) + 1 == self.unnamed_width
+
     def __post_init__(self) -> None:
-        if len({key(str(label)) for label in self.classes}) < max(2, len(self.classes)):
+        if len({key(str(label), self.target_keeps_case) for label in self.classes}) < max(2, len(self.classes)):
             raise ValueError("a schema needs two or more distinct classes")
         if self.rules and list(self.rules) != self.columns:
             raise ValueError("the rules do not match the columns")

@@ -1,4 +1,4 @@
-"""Sources of rows: a table in memory, Parquet files read piece by piece, and a matrix of numbers."""
+"""Sources of rows in memory: a table, and a matrix of numbers."""
 
 import csv
 from collections import Counter
@@ -12,16 +12,30 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from jaxlogreg.data.cells import Cells, key
+from jaxlogreg.data.cells import Cells, Conventions, key
 from jaxlogreg.errors import InputError, suggestion
 
 BATCH_VALUES = 2**21
+LEAST_BATCH_ROWS = 1024
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What a reader found or decided, which the account reports."""
+
+    target: str | None = None  # if the source knows its own
+    title_rows: int = 0
+    has_header: bool = True
+    sheet: str | None = None
+    sheets: int = 0  # that are visible
+    notes: tuple[str, ...] = ()
 
 
 class Named:
     """Columns that are found by name, exactly or else whatever the case and spaces."""
 
     names: list[str]
+    index_names: Sequence[str] = ()
 
     @cached_property
     def _index(self) -> dict[str, str]:
@@ -66,9 +80,15 @@ class Table(Named):
     decimal: str | None = "."  # None: the file does not show which mark it uses
     lines: Any = None  # each row's number in its file
     from_text: bool = False
+    provenance: Provenance = Provenance()
 
     def __post_init__(self) -> None:
-        self.names, self.rows = self.data.column_names, self.data.num_rows
+        self.data = _without_views(self.data)
+        self.names, self.rows, self.index_names = (
+            self.data.column_names,
+            self.data.num_rows,
+            stored_index(self.data.schema),
+        )
         refuse_duplicates(self.names)
         if self.lines is None:
             self.lines = np.arange(1, self.rows + 1)
@@ -83,7 +103,11 @@ class Table(Named):
 
     def cells(self, name: str) -> Cells:
         name = self.find(name)
-        return _cells(name, self.data[name], decimal=self.decimal, where=self.where)
+        return Cells(name, _plain(self.data[name]), self.decimal, self.where, _declared_levels(self.data, name))
+
+    def raw_cells(self, name: str) -> Cells:
+        """For a look at the file as a whole, in which an error in a column that is never used is no fault."""
+        return self.cells(name).under(Conventions(refuses_errors=False))
 
     def take(self, rows: Any) -> "Table":
         """The rows of a slice, a mask or an array of row numbers."""
@@ -91,50 +115,9 @@ class Table(Named):
         return replace(self, data=data, lines=self.lines[rows])
 
     def batches(self, names: list[str]) -> Iterator["Table"]:
-        size = _batch_rows(names)
+        size = batch_rows(names)
         for start in range(0, max(self.rows, 1), size):
             yield self.take(slice(start, start + size))
-
-
-class ParquetTable(Named):
-    """One file or a folder of them. Only one column, or one batch of rows, is in memory at a time."""
-
-    def __init__(self, path: Path) -> None:
-        import pyarrow.dataset  # slow to import
-
-        dataset = pyarrow.dataset.dataset(path, format="parquet", partitioning="hive")
-        self._files = [
-            (fragment.path, pyarrow.dataset.get_partition_keys(fragment.partition_expression))
-            for fragment in sorted(dataset.get_fragments(), key=lambda fragment: fragment.path)
-        ]
-        schemas = [fragment.physical_schema for fragment in dataset.get_fragments()]
-        for (file, _), schema in zip(self._files, schemas, strict=True):
-            if set(schema.names) != set(schemas[0].names):
-                raise InputError(f"{file} has other columns than the rest of its folder. Move it away.")
-        self.names, self.rows = dataset.schema.names, dataset.count_rows()
-        refuse_duplicates(self.names)
-
-    def cells(self, name: str) -> Cells:
-        name = self.find(name)
-        parts = [batch.data for batch in self.batches([name])]
-        return _cells(name, pa.concat_tables(parts, promote_options="permissive")[name])
-
-    def batches(self, names: list[str]) -> Iterator[Table]:
-        import pyarrow.parquet
-
-        names, done = [self.find(name) for name in names], 0
-        for path, partition in self._files:
-            with explained(Path(path)), pyarrow.parquet.ParquetFile(path, buffer_size=2**18, pre_buffer=False) as file:
-                stored = [name for name in names if name not in partition]
-                for batch in file.iter_batches(_batch_rows(names), columns=stored):
-                    columns = {
-                        name: batch[name] if name in stored else pa.repeat(partition[name], len(batch))
-                        for name in names
-                    }
-                    yield Table(pa.table(columns), lines=done + np.arange(1, len(batch) + 1))
-                    done += len(batch)
-        if not done:
-            yield Table(pa.table({name: pa.nulls(0) for name in names}))
 
 
 @dataclass
@@ -145,6 +128,7 @@ class Numbers(Named):
     names: list[str]
     extra: Table = field(default_factory=lambda: Table(pa.table({})))
     open_ended: bool = False  # whether a column that is never mentioned is a column of zeros
+    provenance: Provenance = Provenance()
 
     def __post_init__(self) -> None:
         self.rows = self.matrix.shape[0]
@@ -153,20 +137,54 @@ class Numbers(Named):
         if self.extra.has(name):
             return self.extra.cells(name)
         column = self.matrix[:, [self.names.index(self.find(name))]]
-        return _cells(name, pa.array(np.ravel(column.toarray() if hasattr(column, "toarray") else column)))
+        return Cells(name, pa.chunked_array([np.ravel(column.toarray() if hasattr(column, "toarray") else column)]))
 
 
-Source = Table | ParquetTable | Numbers
+def batch_rows(names: list[str]) -> int:
+    return max(LEAST_BATCH_ROWS, BATCH_VALUES // max(len(names), 8))
 
 
-def _batch_rows(names: list[str]) -> int:
-    return max(1024, BATCH_VALUES // max(len(names), 8))
+def stored_index(schema: pa.Schema) -> list[str]:
+    """The columns in which pandas kept its index."""
+    return [name for name in (schema.pandas_metadata or {}).get("index_columns", []) if isinstance(name, str)]
 
 
-def _cells(name: str, values: Any, **context: Any) -> Cells:
-    values = pa.chunked_array([values]) if isinstance(values, pa.Array) else values
-    if pa.types.is_dictionary(values.type):
-        context["declared_category"] = True
-        kind = pa.large_string() if values.type.value_type == pa.string_view() else values.type.value_type
-        values = pa.chunked_array([part.dictionary.cast(kind).take(part.indices) for part in values.chunks], kind)
-    return Cells(name, values, **context)
+def _declared_levels(table: pa.Table, name: str) -> tuple[str, ...] | None:
+    """None unless the column has a categorical type, and empty if that type gives its levels no order."""
+    described = table.schema.field(name)
+    if not pa.types.is_dictionary(described.type):
+        # Parquet keeps a categorical of numbers as plain numbers, and only pandas' own record says what it was.
+        records = (table.schema.pandas_metadata or {}).get("columns", [])
+        return (
+            ()
+            if any(each.get("field_name") == name and each["pandas_type"] == "categorical" for each in records)
+            else None
+        )
+    if any(marker.startswith(b"_PL_CATEGORICAL") for marker in described.metadata or {}):
+        return ()  # polars lists those as they were first met
+    levels = (part.dictionary.cast(pa.large_string()).to_pylist() for part in table[name].chunks)
+    return tuple(dict.fromkeys(level for part in levels for level in part if level is not None))
+
+
+def _plain(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not pa.types.is_dictionary(values.type):
+        return values
+    return pa.chunked_array([part.dictionary.take(part.indices) for part in values.chunks], values.type.value_type)
+
+
+def _without_views(table: pa.Table) -> pa.Table:
+    """Arrow cannot yet take rows from the string views that polars makes."""
+    for at, described in enumerate(table.schema):
+        kind, values = described.type, table.column(at)
+        if kind == pa.string_view():
+            values = values.cast(pa.large_string())
+        elif pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():
+            parts = [
+                pa.DictionaryArray.from_arrays(part.indices, part.dictionary.cast(pa.large_string()))
+                for part in values.chunks
+            ]
+            values = pa.chunked_array(parts, pa.dictionary(kind.index_type, pa.large_string()))
+        else:
+            continue
+        table = table.set_column(at, described.with_type(values.type), values)
+    return table

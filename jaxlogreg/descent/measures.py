@@ -57,7 +57,7 @@ class Gauge:
         examples = self._examples[dtype, trial["class_weight"]]
         # Weights are divided by the number of rows in a batch, and so by that of the sample.
         factors = np.zeros(len(examples.weights))
-        factors[sample.rows] = sample.multiples * len(sample.rows) / sample.multiples.sum()
+        factors[sample.rows] = sample.multiples * len(sample.rows) / len(self._task.split.train)
         selection = batches.select(sample.rows, len(factors), placement)
         penalty = Penalty(*np.array([trial["l1"], trial["l2"]], dtype))
         with jax.enable_x64(dtype == "float64"):

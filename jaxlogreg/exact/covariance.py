@@ -14,10 +14,11 @@ from jaxlogreg.runtime.design import Theta
 WELL_CONDITIONED = 1e-7  # with a smaller eigenvalue, the inverse would lose more digits than a table shows
 
 
-def standard_errors(task: ExactTask, weights: np.ndarray, theta: Theta) -> np.ndarray:
+def standard_errors(task: ExactTask, weights: np.ndarray, theta: Theta, groups: np.ndarray | None) -> np.ndarray:
     """Errors of θ without its baseline, where each row counts as many observations as its weight.
 
-    They come from the inverse Fisher information. Class weights are no counts, and get a sandwich.
+    They come from the inverse Fisher information. Class weights are no counts, and get a sandwich. So do groups, whose
+    rows are not independent.
     """
     likelihood, only = task.likelihood(weights[None], penalised=False), np.arange(1)
     point = task.design.to_points(theta)[None]
@@ -27,7 +28,10 @@ def standard_errors(task: ExactTask, weights: np.ndarray, theta: Theta) -> np.nd
         point = likelihood.design.rebased(point, task.design)
         (inverse,), _ = slabs.map_trials(_invert, only, likelihood.hessians(point, only))
 
-    if task.class_weight == "none":
+    if groups is not None:
+        totals = likelihood.group_gradients(point, groups)
+        covariance = inverse @ totals.T @ totals @ inverse * (len(totals) / (len(totals) - 1))
+    elif task.class_weight == "none":
         covariance = inverse / weights.sum()
     else:
         squared_shares = likelihood.weights**2 / np.where(weights > 0, weights, 1)

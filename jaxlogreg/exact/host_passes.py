@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array
+from scipy import sparse
 
 from jaxlogreg import model
 from jaxlogreg.core import derivatives, losses
@@ -102,6 +103,16 @@ class HostPasses:
 
         threads = 1 + HOST_WORKSPACE // (8 * len(points) * points[0].size ** 2)  # each holds a sum of its own
         return self._total(visit, len(points), threads)[0]
+
+    def group_gradients(self, point: Points, groups: np.ndarray, count: int) -> np.ndarray:
+        """(groups, outputs, terms), for one trial under the first weighting."""
+
+        def visit(span: slice, slab: slice, block: Matrix) -> list[np.ndarray]:
+            _, (slopes,) = self._by_row(derivatives.loss_and_slopes, span, np.arange(1), trial_logits(block, point))
+            places, whole = (groups[span], np.arange(block.shape[0])), sparse.csr_array(with_ones(block))
+            return [np.stack([dense(sparse.csr_array((own, places), (count, len(own))) @ whole) for own in slopes], 1)]
+
+        return self._total(visit, trials=1)[0]
 
     def row_variances(self, span: slice, point: Points, weighting: np.ndarray) -> np.ndarray:
         """For one trial, the weighted trace of each row's curvature, over a span of any length."""

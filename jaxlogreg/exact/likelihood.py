@@ -59,6 +59,15 @@ class Likelihood:
         """Σ weight·g·gᵀ over the rows' gradients: the middle of a sandwich."""
         return self._free_part(self.on_device.outer_sums(losses.pair_spreads, self.with_baseline(points), weighting))
 
+    def group_gradients(self, point: Points, groups: np.ndarray) -> np.ndarray:
+        """The gradient (groups, flattened point) of each group's rows, for one trial under the first weighting."""
+        has_weight = self.weights[0] > 0
+        names, numbers = np.unique(groups[has_weight], return_inverse=True)
+        places = np.zeros(len(groups), int)
+        places[has_weight] = numbers
+        totals = self.on_host.group_gradients(self.with_baseline(point), places, len(names))
+        return totals[:, -self.outputs :].reshape(len(names), -1)
+
     def hessian_diagonals(self, points: Points, weighting: np.ndarray) -> Points:
         return self._passes.hessian_diagonals(self.with_baseline(points), weighting)[:, -self.outputs :]
 

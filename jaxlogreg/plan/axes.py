@@ -20,6 +20,8 @@ def normalised(key: str, value: Any) -> Any:
     if key == "optimizer":
         _refuse_built_optimizers(value)
     value = _plain(_keys_as_seeds(value) if key in SEEDS else value)
+    if key == "gaps" and isinstance(value, list):
+        return list(map(str, value))  # a code such as -999 may be given as a number
     return optimizers.name_functions(key, value) if key in ("optimizer", "loss") else value
 
 

@@ -11,6 +11,7 @@ from jaxlogreg.plan.optimizers import Named
 MAX_TRIALS = 100_000
 MAX_EPOCHS = 1_000_000
 MAX_STEPS = 1_000_000_000
+LOOSEST_TOL = 0.01
 DECAYS = ("momentum", "b1", "b2", "b3", "beta", "beta3", "decay", "rho")
 SIGNED = ("f_min", "lower_bound")
 
@@ -41,6 +42,10 @@ class Data(Section):
     features: list[str] | None = _key(None, "a list of column names", min_length=1)
     exclude: list[str] = _key([], "a list of column names")
     categorical: list[str] = _key([], "a list of column names")
+    case_sensitive: list[str] = _key([], "a list of column names")
+    gaps: list[str] | None = _key(None, "a list of words, such as ['', 'NA', '-999']")
+    header: bool | None = _key(None, "true or false")
+    groups: str | None = _key(None, "a column name")
     weights: str | None = _key(None, "a column name")
     missing: Literal["impute", "drop"] = _key("impute", "'impute' or 'drop'")
     scale: Literal["standard", "none"] | Positive = _key("standard", "'standard', 'none' or a positive factor")
@@ -67,7 +72,7 @@ class Model(Section):
     threshold: float = _key(0.5, "a number between 0 and 1", gt=0, lt=1)
     class_weight: Literal["none", "balanced"] = _key("none", "'none' or 'balanced'")
     firth: bool = _key(False, "true or false")
-    tol: float | None = _key(None, "a positive number, at most 0.01", gt=0, le=0.01)
+    tol: float | None = _key(None, f"a positive number, at most {LOOSEST_TOL}", gt=0, le=LOOSEST_TOL)
     bootstrap: int = _key(0, f"a whole number from 0 to {MAX_TRIALS:,}", ge=0, le=MAX_TRIALS)
 
 

@@ -22,6 +22,7 @@ from jaxlogreg.plan.sections import (
     validated,
 )
 
+OTHER_NAMES = {"lr": "learning_rate", "beta1": "b1", "beta2": "b2", "nesterov": "optimizer"}
 GENERATED = ("two_clusters", "tumour_outlier")
 
 
@@ -43,7 +44,7 @@ class Settings:
         keys = {key: normalised(key, value) for key, value in keys.items() if value is not None}
         for key in keys:
             if key not in HOME:
-                raise InputError(f"Unknown setting {key!r}. {suggestion(key, HOME)}")
+                raise InputError(f"Unknown setting {key!r}. {suggestion(OTHER_NAMES.get(key, key), HOME)}")
         axes = {key: values_of(key, value) for key, value in keys.items() if is_axis(key, value)}
         trials = math.prod(len(values) for values in axes.values() if values != AUTO)
         if trials > MAX_TRIALS:
@@ -74,7 +75,7 @@ class Settings:
         """The keys that affect a trial, with their values or axes: enough to repeat the run."""
         idle = self._idle()
         keys = {key: self.axes.get(key, self[key]) for key in HOME if key not in idle}
-        return {key: value for key, value in keys.items() if value is not None and value != []}
+        return {key: value for key, value in keys.items() if value is not None and (value != [] or key == "gaps")}
 
     @property
     def is_random(self) -> bool:

@@ -22,41 +22,58 @@ def _shuffled_classes(y: np.ndarray, seed: int) -> list[np.ndarray]:
     return np.split(order, np.bincount(y).cumsum()[:-1])
 
 
-def split_rows(y: np.ndarray, validation: float, test: float, seed: int) -> Split:
-    """A stratified split in which every class keeps a training row."""
-    part = np.zeros(len(y), np.int8)
-    for rows in _shuffled_classes(y, seed) if validation or test else ():
-        tested, held = (min(round(len(rows) * share), len(rows) - 1) for share in (test, test + validation))
-        part[rows[:held]] = 1
-        part[rows[:tested]] = 2
-    split = Split(*(np.flatnonzero(part == number) for number in range(3)))
+def _by_group(y: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's rarest class, by which groups are stratified, and each row's place among the groups."""
+    _, place = np.unique(groups, return_inverse=True)
+    by_rarity = np.argsort(np.bincount(y), kind="stable")
+    rarest = np.full(place.max() + 1, len(by_rarity))
+    np.minimum.at(rarest, place, np.argsort(by_rarity)[y])
+    return np.unique(rarest, return_inverse=True)[1], place
+
+
+def split_rows(y: np.ndarray, validation: float, test: float, seed: int, groups: np.ndarray | None = None) -> Split:
+    """A stratified split of the rows, or of whole groups, in which every stratum keeps some for training."""
+    strata, place = (y, slice(None)) if groups is None else _by_group(y, groups)
+    part = np.zeros(len(strata), np.int8)
+    for members in _shuffled_classes(strata, seed) if validation or test else ():
+        tested, held = (min(round(len(members) * share), len(members) - 1) for share in (test, test + validation))
+        part[members[:held]] = 1
+        part[members[:tested]] = 2
+    split = Split(*(np.flatnonzero(part[place] == number) for number in range(3)))
     for name, share in (("validation", validation), ("test", test)):
         if share and not len(getattr(split, name)):
-            raise InputError(f"{len(y)} rows are too few to hold out {name} rows. Set data.{name} = 0.")
+            raise InputError(f"{_counted(strata, groups)} are too few to hold out {name} rows. Set data.{name} = 0.")
     return split
 
 
-def stratified_folds(y: np.ndarray, folds: int, seed: int) -> np.ndarray:
-    """Each row's fold, dealt out class by class."""
-    if folds > len(y):
-        raise InputError(f"{len(y)} rows cannot make {folds} folds. Lower data.folds.")
-    fold = np.empty(len(y), int)
-    fold[np.concatenate(_shuffled_classes(y, seed))] = np.arange(len(y)) % folds
-    return fold
+def stratified_folds(y: np.ndarray, folds: int, seed: int, groups: np.ndarray | None = None) -> np.ndarray:
+    """Each row's fold. Rows, or whole groups, are dealt out class by class."""
+    strata, place = (y, slice(None)) if groups is None else _by_group(y, groups)
+    if folds > len(strata):
+        raise InputError(f"{_counted(strata, groups)} cannot make {folds} folds. Lower data.folds.")
+    fold = np.empty(len(strata), int)
+    fold[np.concatenate(_shuffled_classes(strata, seed))] = np.arange(len(strata)) % folds
+    return fold[place]
+
+
+def _counted(strata: np.ndarray, groups: np.ndarray | None) -> str:
+    return f"{len(strata)} {'rows' if groups is None else 'groups'}"
 
 
 def are_counts(weights: np.ndarray) -> bool:
     return bool(weights.max() > 1 and np.array_equal(weights, np.rint(weights)))
 
 
-def resample(weights: np.ndarray, seed: int, replicates: range) -> np.ndarray:
+def resample(weights: np.ndarray, seed: int, replicates: range, groups: np.ndarray | None = None) -> np.ndarray:
     """Bootstrap counts (replicates, rows). A replicate depends on its seed and number alone.
 
-    Whole-number weights stand for repeated rows, and those are drawn. Other weights go with their rows.
+    Groups are drawn whole. Otherwise, whole-number weights stand for repeated rows, and those are drawn. Other
+    weights go with their rows.
     """
     rows = np.flatnonzero(weights)
-    repeated = are_counts(weights)
+    repeated = groups is None and are_counts(weights)
     among = rows if len(rows) < len(weights) else slice(None)
+    names, unit = (rows, slice(None)) if groups is None else np.unique(groups[rows], return_inverse=True)
     counts = np.zeros((len(replicates), len(weights)))
 
     def draw(places: np.ndarray) -> None:
@@ -65,8 +82,8 @@ def resample(weights: np.ndarray, seed: int, replicates: range) -> np.ndarray:
             if repeated:
                 counts[place] = random.multinomial(int(weights.sum()), weights / weights.sum())
             else:
-                drawn = np.bincount(random.integers(len(rows), size=len(rows)), minlength=len(rows))
-                counts[place, among] = drawn * weights[among]
+                drawn = np.bincount(random.integers(len(names), size=len(names)), minlength=len(names))
+                counts[place, among] = drawn[unit] * weights[among]
 
     in_threads(draw, np.array_split(np.arange(len(replicates)), cores()), cores())
     return counts

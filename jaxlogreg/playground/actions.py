@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field
 
-from jaxlogreg.data import builtin, infer_schema
+from jaxlogreg.data import builtin, kinds
 from jaxlogreg.data.cells import Cells
-from jaxlogreg.data.readers import delimited
+from jaxlogreg.data.readers import Reading, delimited
+from jaxlogreg.data.readers.header import NO_HEADER
 from jaxlogreg.data.table import Table, explained
 from jaxlogreg.errors import InputError
 from jaxlogreg.plan.sections import Data
@@ -82,21 +83,30 @@ def export(request: Training) -> dict[str, Any]:
     return {"files": files | {"playground.toml": config.to_toml(Settings.parse(request.keys() | source, descent=True))}}
 
 
-def read_table(content: bytes) -> dict[str, Any]:
+def read_table(content: bytes, header: bool | None = None) -> dict[str, Any]:
     """The numeric columns of a CSV, and those of two classes, with null in the gaps."""
-    with explained(Path("The file")):
-        table = Table.concatenate(list(delimited.stream(partial(pa.BufferReader, content), [], Data())))
+    try:
+        with explained(Path("The file")):
+            table = Table.concatenate(
+                list(delimited.stream(partial(pa.BufferReader, content), Reading(Data(header=header))))
+            )
+    except InputError as error:
+        if NO_HEADER not in str(error):
+            raise
+        raise InputError(
+            "The first row looks like data. If it is, tick “No header”. If not, give it words for names."
+        ) from None
     if not 2 <= table.rows <= MAX_POINTS or len(table.names) > MAX_COLUMNS:
         raise InputError(
             f"The playground takes 2 to {MAX_POINTS:,} rows of up to {MAX_COLUMNS} columns. For more, use `fit`."
         )
     features, targets, notes = [], [], []
     for column in map(table.cells, table.names):
-        codes, levels = column.levels
-        if len(levels) == 2:
-            targets.append({"name": column.name, "classes": levels, "values": _with_nulls(codes, column)})
         try:
-            if infer_schema.kind_of(column) == ("number", None):
+            codes, levels, _ = column.levels
+            if len(levels) == 2:
+                targets.append({"name": column.name, "classes": levels, "values": _with_nulls(codes, column)})
+            if kinds.kind_of(column) == ("number", None):
                 features.append({"name": column.name, "values": _with_nulls(column.numbers(), column)})
         except InputError as error:
             notes.append(str(error))

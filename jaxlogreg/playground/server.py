@@ -68,6 +68,7 @@ def application() -> Starlette:
         _action("train", lambda body: actions.train(actions.Training.model_validate_json(body))),
         _action("export", lambda body: actions.export(actions.Training.model_validate_json(body))),
         _action("table", actions.read_table),
+        _action("table_without_header", lambda body: actions.read_table(body, header=False)),
         Mount("/", StaticFiles(directory=Path(__file__).with_name("page"), html=True)),
     ]
     return Starlette(routes=routes, middleware=[Middleware(BaseHTTPMiddleware, dispatch=_guard)])

@@ -9,6 +9,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LogNorm, Normalize
+from matplotlib.lines import Line2D
 
 from jaxlogreg.report import style
 from jaxlogreg.report.style import Picture
@@ -93,6 +94,7 @@ def _learning_rates(sweep: Sweep, critical_rate: float | None) -> Picture:
         axes.plot(failed, np.full(len(failed), height), "x", markersize=5, **along_top)
         if advice["low"] is not None:
             axes.plot([advice["low"], advice["high"]], [height] * 2, "|-", linewidth=3, **along_top)
+    entries.append((Line2D([], [], color=style.GREY, marker="|", linewidth=3), "safe range"))
     if sweep.usable:
         (star,) = axes.plot(sweep.chosen.values["learning_rate"], scale.of(sweep.chosen), "k*", markersize=13)
         entries.append((star, "chosen"))

@@ -1,6 +1,5 @@
 """One fitted model with its schema: it predicts, describes itself, and is saved as JSON."""
 
-import json
 import os
 import warnings
 from collections.abc import Iterator
@@ -10,23 +9,22 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from jaxlogreg.core.theta import unpack
 from jaxlogreg.data import readers
+from jaxlogreg.data.readers import Reading
 from jaxlogreg.data.schema import Findings, Schema
 from jaxlogreg.data.table import Numbers, Table
-from jaxlogreg.errors import DataWarning, InputError
+from jaxlogreg.errors import DataWarning, InputError, listing
 from jaxlogreg.model import Params
 from jaxlogreg.plan.sections import Data
 from jaxlogreg.plan.settings import Settings
-from jaxlogreg.results import prediction
+from jaxlogreg.results import model_file, prediction
 from jaxlogreg.results.display import Displayed
 from jaxlogreg.runtime import files
 from jaxlogreg.runtime.design import Design, Theta
 
-FORMAT = "jaxlogreg-model"
-VERSION = 1
+READING_KEYS = ("encoding", "decimal", "header")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,41 +67,46 @@ class Classifier(Displayed):
     def stream(self, X: Any, findings: Findings, data: Data) -> Iterator[tuple[Table | Numbers, np.ndarray]]:
         """Batches of X, which hold the target too if X has it, each with its logits (rows, outputs)."""
         schema = self.schema
-        for source in readers.stream(X, schema.columns, data, schema.decimal):
-            names = (
-                []
-                if isinstance(source, Numbers)
-                else [name for name in (*schema.columns, schema.target) if source.has(name)]
-            )
+        spelt = [schema.target, *(name for name, rule in schema.rules.items() if rule.kind != "number")]
+        reading = Reading(
+            data, schema.columns, schema.target, spelt, schema.conventions, schema.decimal,
+            trained_width=schema.unnamed_width, is_for_training=False,
+        )  # fmt: skip
+        for source in readers.stream(X, reading):
+            names = [
+                name
+                for name in (*schema.columns, schema.target)
+                if not isinstance(source, Numbers) and source.has(name)
+            ]
             for batch in [source] if isinstance(source, Numbers) else source.batches(names):
                 design = Design.of(schema.encode(batch, findings))
                 yield batch, prediction.logits(design, self.theta, np.arange(batch.rows))
 
-    def logits(self, X: Any, **reading: str) -> np.ndarray:
+    def logits(self, X: Any, **reading: Any) -> np.ndarray:
         """The logits x·w + b, (rows, outputs). Two classes have one output.
 
         Args:
             X: Rows in any form that `fit` takes. A table's columns are matched by name.
-            **reading: For a file, its `encoding` or `decimal`.
+            **reading: For a file, its `encoding` or `decimal`, or `header=False`.
 
         >>> model = jaxlogreg.fit([[0], [0], [1], [1], [1]], ["no", "yes", "no", "yes", "yes"])
         >>> model.logits([[1]]).round(3).tolist()
         [[0.693]]
         """
-        findings = Findings()
-        logits = np.concatenate(
-            [logits for _, logits in self.stream(X, findings, Settings.parse(reading, descent=False).data)]
-        )
-        for note in findings.about_levels():
+        for keyword in set(reading).difference(READING_KEYS):
+            raise InputError(f"Prediction takes no {keyword!r}. Its keywords are {listing(READING_KEYS)}.")
+        findings, data = Findings(), Settings.parse(reading, descent=False).data
+        logits = np.concatenate([logits for _, logits in self.stream(X, findings, data)])
+        for note in findings.about_levels() + findings.about_gaps("as in training"):
             warnings.warn(note, DataWarning, stacklevel=3)
         return logits
 
-    def predict_proba(self, X: Any, **reading: str) -> np.ndarray:
+    def predict_proba(self, X: Any, **reading: Any) -> np.ndarray:
         """The probability of each of `classes`, (rows, classes).
 
         Args:
             X: Rows in any form that `fit` takes. A table's columns are matched by name.
-            **reading: For a file, its `encoding` or `decimal`.
+            **reading: For a file, its `encoding` or `decimal`, or `header=False`.
 
         >>> model = jaxlogreg.fit([[0], [0], [1], [1], [1]], ["no", "yes", "no", "yes", "yes"])
         >>> model.predict_proba([[1]]).round(3).tolist()
@@ -111,12 +114,12 @@ class Classifier(Displayed):
         """
         return prediction.probabilities(self.logits(X, **reading))
 
-    def predict(self, X: Any, **reading: str) -> np.ndarray:
+    def predict(self, X: Any, **reading: Any) -> np.ndarray:
         """The predicted class of each row, in the user's own labels.
 
         Args:
             X: Rows in any form that `fit` takes. A table's columns are matched by name.
-            **reading: For a file, its `encoding` or `decimal`.
+            **reading: For a file, its `encoding` or `decimal`, or `header=False`.
 
         >>> model = jaxlogreg.fit([[0], [0], [1], [1], [1]], ["no", "yes", "no", "yes", "yes"])
         >>> model.predict([[1]]).tolist()
@@ -168,10 +171,13 @@ class Classifier(Displayed):
         return list(self.details.get("notes", []))
 
     def to_json(self) -> str:
-        stored = _Stored(
-            format=FORMAT, version=VERSION, threshold=self.threshold, data=self.schema, terms=self.schema.terms,
-            values=self.theta.tolist(), details=self.details,
-        )  # fmt: skip
+        stored = model_file.Stored(
+            threshold=self.threshold,
+            data=self.schema,
+            terms=self.schema.terms,
+            values=self.theta.tolist(),
+            details=self.details,
+        )
         return stored.model_dump_json(indent=1) + "\n"
 
     def save(self, path: str | os.PathLike[str]) -> Path:
@@ -189,7 +195,7 @@ class Classifier(Displayed):
             return super().save(path)
         if path.is_file() and path.stat().st_size:
             with path.open("rb") as file:
-                if FORMAT.encode() not in file.read(100):
+                if model_file.FORMAT.encode() not in file.read(100):
                     raise InputError(f"{path} exists and is not a model. Choose another name.")
         files.write(path, self.to_json())
         return path
@@ -197,20 +203,6 @@ class Classifier(Displayed):
     def __getstate__(self) -> dict[str, Any]:
         """A pickled model carries none of the rows that it was fitted to."""
         return vars(self) | {"origin": None}
-
-
-class _Stored(BaseModel):
-    """Version 1 of model.json. docs/files.md describes it."""
-
-    model_config = ConfigDict(allow_inf_nan=False)
-
-    format: str
-    version: int = Field(ge=1)
-    threshold: float = Field(gt=0, lt=1)
-    data: Schema
-    terms: list[str]
-    values: list[list[float]]
-    details: dict[str, Any]
 
 
 def load(path: str | os.PathLike[str]) -> Classifier:
@@ -222,23 +214,5 @@ def load(path: str | os.PathLike[str]) -> Classifier:
     >>> load(jaxlogreg.fit("two_clusters").save("model.json")).classes.tolist()
     [0, 1]
     """
-    path = Path(path) / "model.json" if Path(path).is_dir() else Path(path)
-    try:
-        content = json.loads(path.read_bytes())
-        if not isinstance(content, dict) or content.get("format") != FORMAT:
-            raise ValueError("it does not name the model format")
-        newer = content["version"] > VERSION
-        if not newer:
-            stored = _Stored.model_validate(content)
-            values, classes = np.array(stored.values), len(stored.data.classes)
-            if stored.terms != stored.data.terms or values.shape != (classes if classes > 2 else 1, len(stored.terms)):
-                raise ValueError("its coefficients do not match its columns")
-            if np.shape(stored.details.get("std_errors", values)) != values.shape:
-                raise ValueError("its standard errors do not match its coefficients")
-            return Classifier(stored.data, values, stored.threshold, stored.details)
-    except OSError as error:
-        raise InputError(f"Cannot read the model {path}: {error.strerror}. Give the path of a model.json.") from None
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        cause = "{loc}: {msg}".format(**error.errors()[0]) if isinstance(error, ValidationError) else error
-        raise InputError(f"{path} is damaged, or is not a model ({cause!s:.120}). Restore it, or fit again.") from None
-    raise InputError(f"{path} has format version {content['version']}, newer than {VERSION}. Upgrade jaxlogreg.")
+    stored = model_file.read(Path(path) / "model.json" if Path(path).is_dir() else Path(path))
+    return Classifier(stored.data, np.array(stored.values), stored.threshold, stored.details)

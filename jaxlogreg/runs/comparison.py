@@ -114,6 +114,10 @@ class Comparison(Displayed):
 
     @property
     def share_their_test_rows(self) -> bool:
+        digests = {run.results.get("test_digest") for run in self.runs}
+        if None not in digests:
+            return len(digests) == 1
+        # Release 0.1 recorded no digest, so its settings must tell.
         accounts = [run.results.get("data", {}) for run in self.runs]
         sizes = {repr((facts.get("classes"), facts.get("split", {}).get("test"))) for facts in accounts}
         return len(sizes) == 1 and not set(self.differing).intersection(WHAT_IS_TESTED)

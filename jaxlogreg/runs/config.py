@@ -12,8 +12,8 @@ from jaxlogreg.plan.sections import HOME, SWEEPABLE, full_name
 from jaxlogreg.plan.settings import Settings
 
 SECTIONS = ("data", "model", "train", "sweep")
-TEXT_KEYS = ("source", "target", "positive", "weights", "split", "encoding", "decimal")
-NAME_LISTS = ("features", "exclude", "categorical")
+TEXT_KEYS = ("source", "target", "positive", "weights", "split", "groups", "encoding", "decimal")
+NAME_LISTS = ("features", "exclude", "categorical", "case_sensitive", "gaps")
 OF_GENERATED_SETS = ("points", "source_seed", "class_zero", "outlier")
 DEFAULT_OPTIMIZERS = ["sgd", "momentum", "adam"]
 DEFAULT_RATES = {"log": [1e-4, 100], "count": 31}

@@ -72,13 +72,11 @@ def write_predictions(model: Classifier, source: str, data: Data, sink: BinaryIO
             skipped += np.setdiff1d(np.arange(next_line, batch.lines[-1]), batch.lines)[: 20 - len(skipped)].tolist()
             next_line = batch.lines[-1] + 1
         if (batch.extra if isinstance(batch, Numbers) else batch).has(target) and target not in model.schema.columns:
-            y, unknown = batch.cells(target).places([str(label) for label in labels])
+            y, unknown = model.schema.labels(batch).places([str(label) for label in labels])
             tally.add(logits[y >= 0], y[y >= 0])
             strangers |= dict(list(unknown.items())[: 20 - len(strangers)])
 
-    notes = findings.about_levels()
-    if gaps := [f"{name!r} ({count:,})" for name, count in findings.gaps.items() if count]:
-        notes.append(f"Gaps were filled as in training: {', '.join(gaps[:20])}{', …' * (len(gaps) > 20)}.")
+    notes = findings.about_levels() + findings.about_gaps("as in training")
     if skipped:
         notes.append(f"Empty rows have no prediction. The file's first are rows {listing(skipped, 20)}.")
     if strangers:

@@ -1,11 +1,15 @@
 """The content of summary.json."""
 
+import hashlib
 import json
 import math
 import platform
 from importlib import metadata
 from typing import Any
 
+import numpy as np
+
+from jaxlogreg.data.dataset import Dataset
 from jaxlogreg.runtime.placement import Placement
 from jaxlogreg.studies.study import Study
 from jaxlogreg.studies.sweeps.result import plain
@@ -62,10 +66,17 @@ def summarise(study: Study, seconds: dict[str, float] | None) -> dict[str, Any]:
         "notes": study.notes,
         "rows": study.data.account["rows_used"],
         "data": study.data.account,
+        "test_digest": _test_digest(study.data),
         "device": Placement.current().describe(),
         "versions": {"python": platform.python_version(), **{name: metadata.version(name) for name in PACKAGES}},
         "seconds": seconds,
     })  # fmt: skip
+
+
+def _test_digest(data: Dataset) -> str:
+    """Runs that agree on this were tested on the same rows, labels and weights."""
+    test = data.split.test
+    return hashlib.sha256(np.array([data.input_rows[test], data.y[test], data.weights[test]]).tobytes()).hexdigest()
 
 
 def to_json(results: dict[str, Any]) -> str:

@@ -91,6 +91,8 @@ class Bootstrap(Displayed):
             if are_counts(self.weights)
             else "The row weights are not whole numbers, so rows were resampled, each with its weight."
         )
+        if self.origin.data.groups is not None:
+            return [note] * bool(self.failed.any()) + ["Whole groups were resampled."]
         return [note] * bool(self.failed.any()) + [drawn] * bool(np.any(self.weights != 1))
 
 
@@ -119,7 +121,7 @@ def bootstrap_dataset(data: Dataset, settings: Settings, model: Classifier, moni
     refuse_large_result(count * model.theta.size, "coefficients")
 
     def run(replicates: range, tick: Tick) -> ExactTrials:
-        weights = resample(data.training_weights, settings.top.seed, replicates)
+        weights = resample(data.training_weights, settings.top.seed, replicates, data.groups)
         strengths = Penalty(np.full(len(weights), l1), np.full(len(weights), l2))
         found = engine.solve(task, weights, np.arange(len(weights)), strengths, SILENT)
         found.status[found.dropped.sum(1) > len(model.dropped_terms)] = FitStatus.UNIDENTIFIED

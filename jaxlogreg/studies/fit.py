@@ -98,7 +98,8 @@ def solve_trials(
     if size > MAX_UNPENALISED_COEFFICIENTS and not np.all(strengths.l1 + strengths.l2):
         raise InputError(
             f"A fit with no l1 or l2 is limited to {MAX_UNPENALISED_COEFFICIENTS:,} coefficients, and this one "
-            f"has {size:,}. Add a penalty (--l2 1e-4), or use fewer columns."
+            f"has {size:,}.",
+            "Add a penalty (--l2 1e-4), or use fewer columns.",
         )
     return engine.solve(task, weights, weighting, strengths, monitor)
 
@@ -125,8 +126,9 @@ def require_answers(data: Dataset, fits: Fits) -> None:
                 terms = [data.schema.terms[1 + at] for at in np.argsort(-blame) if blame[at] > BLAMED * blame.max()]
                 raise SeparationError(
                     f"No finite estimate exists{rows}: there is complete or quasi-complete separation of the classes "
-                    f"by {listing(terms)}. Use --firth (firth=True) for a finite estimate with standard errors, "
-                    "or a penalty such as --l2 1e-3 (l2=1e-3)."
+                    f"by {listing(terms)}.",
+                    "Use --firth (firth=True) for a finite estimate with standard errors, "
+                    "or a penalty such as --l2 1e-3 (l2=1e-3).",
                 )
             case FitStatus.UNIDENTIFIED:
                 raise InputError(
@@ -134,7 +136,8 @@ def require_answers(data: Dataset, fits: Fits) -> None:
                 )
         raise ConvergenceError(
             f"The fit did not converge{rows}: its residual is {fits.found.residual[trial]:.2g}. "
-            "The problem is too ill-conditioned for float64; a larger --l2 will cure that."
+            "The problem is too ill-conditioned for float64.",
+            "A larger --l2 will cure that.",
         )
 
 

@@ -9,6 +9,8 @@ from jaxlogreg.data.dataset import Dataset
 from jaxlogreg.exact import covariance, firth
 from jaxlogreg.exact.task import ExactTask, ExactTrials
 
+FEW_GROUPS = 30
+
 
 def infer(data: Dataset, task: ExactTask, found: ExactTrials) -> dict[str, Any]:
     """Standard errors, log-likelihood, AIC and the likelihood-ratio test against the intercept alone."""
@@ -18,7 +20,7 @@ def infer(data: Dataset, task: ExactTask, found: ExactTrials) -> dict[str, Any]:
     task = replace(task, design=task.design.select(kept[1:] - 1)) if found.dropped.any() else task
     weights, theta = data.training_weights, found.theta[-outputs:, kept]
     errors = np.zeros_like(found.theta)
-    errors[-outputs:, kept] = covariance.standard_errors(task, weights, theta)
+    errors[-outputs:, kept] = covariance.standard_errors(task, weights, theta, data.groups)
 
     total, only = weights.sum(), np.arange(1)
     likelihood = task.likelihood(weights[None], penalised=False)
@@ -39,6 +41,14 @@ def infer(data: Dataset, task: ExactTask, found: ExactTrials) -> dict[str, Any]:
         if np.all(data.weights == 1)
         else ["Row weights are counts: a row of weight 3 stands for three observations."]
     )
+    if data.groups is not None:
+        count = len(np.unique(data.groups[data.split.train]))
+        note = (
+            f"Standard errors are clustered by the {count:,} groups (sandwich). Rows of one group are not "
+            "independent, so there is no AIC or likelihood-ratio test."
+        )
+        few = [f"With fewer than {FEW_GROUPS} groups, those errors tend to be too small."] * (count < FEW_GROUPS)
+        return details | {"std_error_kind": "clustered sandwich", "notes": [note, *few]}
     if task.class_weight != "none":
         note = "Standard errors are robust (sandwich). Class weights leave no true likelihood, so there is no AIC."
         return details | {"std_error_kind": "sandwich", "notes": [note, *counted]}

@@ -11,17 +11,19 @@ from jaxlogreg.plan.settings import Settings
 
 
 def prepare(X: Any, y: Any, keys: dict[str, Any], *, descent: bool) -> tuple[Dataset, Settings]:
-    """`y` and the keywords `weights` and `split` may each be an array or the name of a column."""
+    """`y` and the keywords `weights`, `split` and `groups` may each be an array or the name of a column."""
     if "source" in keys:
         raise InputError("In Python, the source is the first argument. Remove the keyword.")
-    weights, split = (None if isinstance(keys.get(key), str) else keys.pop(key, None) for key in ("weights", "split"))
-    if split is not None and (keys.get("validation") or keys.get("test")):
+    arrays = {
+        key: None if isinstance(keys.get(key), str) else keys.pop(key, None) for key in dataset.Arrays._fields[1:]
+    }
+    if arrays["split"] is not None and (keys.get("validation") or keys.get("test")):
         raise InputError("validation and test affect no trial: split names the rows. Remove them.")
     if isinstance(y, str):
         keys["target"], y = y, None
     source = os.fspath(X) if isinstance(X, str | os.PathLike) else None
     settings = Settings.parse(keys | {"source": source}, descent=descent)
-    data = dataset.prepare(X, dataset.Arrays(y, weights, split), settings)
+    data = dataset.prepare(X, dataset.Arrays(y, **arrays), settings)
     for note in data.account["notes"]:
         warnings.warn(note, DataWarning, stacklevel=3)
     return data, settings

@@ -145,7 +145,9 @@ def cross_validate_dataset(
 ) -> CrossValidation:
     rows = data.split.train
     numbers = (
-        stratified_folds(data.y[rows], settings.data.folds, settings.data.split_seed) if given is None else given[rows]
+        stratified_folds(data.y[rows], settings.data.folds, settings.data.split_seed, data.groups_of(rows))
+        if given is None
+        else given[rows]
     )
     names, fold = np.unique(numbers, return_inverse=True)
     l1, l2 = _strength_grid(data, settings)

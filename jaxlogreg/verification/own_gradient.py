@@ -83,7 +83,10 @@ def check(gradient: Textbook, objective: Textbook | None, sample: Sample) -> Own
     error = relative_error(found, expected)
     is_right = error <= (FLOAT32_TOLERANCE if results[0].dtype == np.float32 else TOLERANCE)
     stray = expected - formula + ((h - y) * h * (1 - h)) @ X / len(y)
-    mistakes = [] if is_right else _diagnose(found, expected, stray, points, len(y), objective is not None)
+    unsquashed = expected - formula + (points @ X.T - y) @ X / len(y)
+    mistakes = (
+        [] if is_right else _diagnose(found, [expected, stray, unsquashed], points, len(y), objective is not None)
+    )
     return OwnGradientReport(points[0], columns | {"yours": found[0]}, error, mistakes, notes)
 
 
@@ -100,6 +103,8 @@ def _call(role: str, function: Textbook, *arguments: np.ndarray) -> Any:
             found = function(*map(jnp.asarray, arguments))
         if found is None:
             raise InputError(f"{role} returned None. End it with a return statement.")
+        if isinstance(found, tuple) and len(set(map(np.shape, found))) > 1:
+            raise InputError(f"{role} returned {len(found)} things of different shapes. Return the {role} alone.")
         return np.asarray(found, getattr(found, "dtype", float))
     except InputError:
         raise
@@ -140,16 +145,24 @@ def _wrong_shape(shape: tuple[int, ...], of_X: tuple[int, ...]) -> str:
 
 
 def _diagnose(
-    found: np.ndarray, expected: np.ndarray, stray: np.ndarray, points: np.ndarray, rows: int, has_objective: bool
+    found: np.ndarray, variants: list[np.ndarray], points: np.ndarray, rows: int, has_objective: bool
 ) -> list[str]:
-    """The fewest of the usual mistakes that would give what was found. `stray` has an extra factor h·(1 − h)."""
+    """The fewest of the usual mistakes that would give what was found.
+
+    `variants` has the right gradient, that with an extra factor h·(1 − h), and that with no sigmoid.
+    """
+    expected, stray, unsquashed = variants
     if not np.isfinite(found).all():
         return ["It is not finite. Look for a division by zero, or for the log of a number that is not positive."]
     sign = "The sign is reversed: the gradient of a loss has h − y, not y − h."
     summed = f"It is a sum where the objective is a mean: divide by the number of rows, {rows}."
     averaged = f"It is a mean where the objective is a sum: do not divide by the number of rows, {rows}."
     extra = "It has a stray factor h·(1 − h). That belongs to squared error; for log-loss it cancels."
-    bases = [(expected, []), (stray, [extra])]
+    bases = [
+        (expected, []),
+        (stray, [extra]),
+        (unsquashed, ["The sigmoid is missing: h is sigmoid(X @ theta), not X @ theta."]),
+    ]
     sizes = [(1, []), (rows, [summed]), (1 / rows, [averaged])]
     for base, of_base in bases:
         for size, of_size in sizes:

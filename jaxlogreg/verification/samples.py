@@ -9,7 +9,7 @@ from jaxlogreg.runtime.design import Theta, dense
 from jaxlogreg.studies import inputs
 
 EXTREME_LOGITS = (17.0, -17.0, 100.0, -100.0, 1e4, -1e4)  # float32 rounds h to 1 from 17, and overflows from 89
-PLACES = {"": slice(1), " at logit 0": slice(1, 2), " at ±17, ±100, ±1e4": slice(2, None)}
+PLACES = {"": slice(1), " at logit 0": slice(1, 2), " at extreme logits": slice(2, None)}
 GENERATED_SHAPE = (48, 4)
 MAX_ROWS, MAX_COLUMNS = 256, 40
 
@@ -19,13 +19,14 @@ class Sample(NamedTuple):
     y: np.ndarray
     weights: np.ndarray  # with a mean of 1
     classes: int
+    extremes: tuple[float, ...] = EXTREME_LOGITS
 
     def points(self) -> Theta:
         """An ordinary θ, then zeros, then those that put every row at an extreme logit. `PLACES` names them."""
         shape = outputs_of(self.classes), self.X.shape[1] + 1
-        points = np.zeros((2 + len(EXTREME_LOGITS), *shape))
+        points = np.zeros((2 + len(self.extremes), *shape))
         points[0] = np.random.default_rng(1).standard_normal(shape) / np.sqrt(shape[1])
-        points[2:, -1, 0] = EXTREME_LOGITS
+        points[2:, -1, 0] = self.extremes
         return points
 
     def in_precision(self, dtype: str) -> "Sample":

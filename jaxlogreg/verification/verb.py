@@ -118,6 +118,13 @@ def _jobs_for_a_loss(loss: Any, derivative: Any, sample: Sample) -> Iterator[_Jo
 
 def _jobs(loss: Any, derivative: Any, sample: Sample, paths: list[DescentPath]) -> Iterator[_Job]:
     name, reference = _name(loss, sample), formulas.reference(loss, derivative, sample.classes)
+    if formulas.grows_exponentially(reference, sample.extremes[0], sample.classes):
+        sample = sample._replace(extremes=sample.extremes[:2])
+    if callable(loss) and derivative is None:
+        # A reversed sign or label agrees with its own differences.
+        wrong = formulas.labels_it_fails_to_favour(reference, sample.classes).sum(keepdims=True)
+        direction = Comparison("labels that the loss does not fall toward (they are 0, 1, …)", wrong, 0 * wrong, 0.0)
+        yield _Job(name, "float64", lambda: [("direction", direction)])
     for dtype, tolerance in TOLERANCE.items():
         yield _Job(
             name,

@@ -15,9 +15,9 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import dump_svmlight_file
 
 import jaxlogreg
-from jaxlogreg.data import dataset, table
+from jaxlogreg.data import dataset
 from jaxlogreg.data.cells import Cells
-from jaxlogreg.data.readers import delimited
+from jaxlogreg.data.readers import delimited, parquet
 from tests.helpers import as_text, passengers, problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxlogreg.DataWarning")
@@ -164,7 +164,7 @@ def test_other_formats_and_frames(clean_csv):
 def test_a_parquet_folder_beyond_memory(clean_csv, monkeypatch):
     pd.read_csv(clean_csv).to_parquet("folder", partition_cols=["port"])
     monkeypatch.setattr(dataset, "MEMORY_BYTES", 0)
-    monkeypatch.setattr(table, "_batch_rows", lambda names: 16)
+    monkeypatch.setattr(parquet, "batch_rows", lambda names: 16)
     assert_allclose(jaxlogreg.fit("folder", "survived").coef[:3], jaxlogreg.fit(clean_csv, "survived").coef[:3])
     assert jaxlogreg.cross_validate("folder", "survived", l2=[0.1]).scores.mean() < np.log(2)
     assert isinstance(jaxlogreg.sweep("folder", "survived", epochs=1).data.design.matrix.base, np.memmap)

@@ -36,6 +36,12 @@ def test_an_exported_config_repeats_the_training(client, generated):
     assert last[4] == pytest.approx(np.mean(model.predict(points[:, :2]) == points[:, 2]))
 
 
+def test_a_file_with_no_header(client):
+    content = b"1,2,0\n3,4.5,1\n5,6,0\n"
+    assert "tick “No header”" in client.post("/api/table", content=content).json()["error"]
+    assert client.post("/api/table_without_header", content=content).json()["features"][1]["values"] == [2, 4.5, 6]
+
+
 def test_guards(client):
     assert client.get("/").status_code == 200
     assert client.get("/", headers={"Host": "other.example"}).status_code == 403

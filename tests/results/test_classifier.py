@@ -30,14 +30,32 @@ def test_a_version_1_file_opens():
     assert model.predict(rows).tolist() == ["no", "yes"]
 
 
+@pytest.mark.filterwarnings("ignore::jaxlogreg.DataWarning")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_model_predicts_as_its_own_release_did_even_when_saved_again(version):
+    name, rows = f"three-classes-version-{version}", VERSION_1.with_name("new-rows.csv")
+    expected = np.loadtxt(rows.with_name(f"{name}-probabilities.csv"), delimiter=",")
+    model = jaxlogreg.load(rows.with_name(f"{name}.json"))
+    for each in (model, jaxlogreg.load(model.save("again.json"))):
+        np.testing.assert_allclose(each.predict_proba(rows), expected, rtol=1e-12)
+
+
+def test_version_1_keeps_its_reading_of_spreadsheet_errors():
+    model = jaxlogreg.load(VERSION_1.with_name("three-classes-version-1.json"))
+    rows = {"arm": ["#REF!", "."], "gene": ["aa"] * 2, "joined": ["2024-03-01"] * 2, "share": ["1%"] * 2}
+    logits = model.logits(rows)
+    np.testing.assert_allclose(logits[1] - logits[0], model.theta[:, model.schema.terms.index("arm[.]")])
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
+        (lambda text: text.replace('"fill"', '"later": 1, "fill"'), "damaged"),
         (lambda text: text[:200], "damaged"),
         (lambda text: "[]", "not a model"),
         (lambda text: text.replace("-0.05,", ""), "do not match"),
         (lambda text: text.replace("-0.05", "NaN"), "damaged"),
-        (lambda text: json.dumps(json.loads(text) | {"version": 2}), "newer.*Upgrade"),
+        (lambda text: json.dumps(json.loads(text) | {"version": 3}), "newer.*Upgrade"),
     ],
 )
 def test_a_damaged_or_newer_file_is_explained(change, message):

@@ -66,8 +66,10 @@ def test_compare_shows_what_differs_the_scores_and_the_curves(invoke):
         invoke("compare", *runs, "--out", "large/report.html")
     with pytest.raises(InputError, match="no finished run"):
         invoke("compare", "large", "absent")
-    jaxlogreg.fit("tumour_outlier").save("other")
-    assert "do not compare" in invoke("compare", "large", "other").out
+    parts = np.repeat(["train", "test"], [90, 30])
+    for name, split in (("first", parts), ("second", parts[::-1])):
+        jaxlogreg.fit(X, y, split=split).save(name)
+    assert "do not compare" in invoke("compare", "first", "second").out
 
 
 def test_a_run_of_the_first_release_repeats_its_trials_and_can_be_compared(invoke):

@@ -62,6 +62,17 @@ def test_a_minimum_that_overfits_is_passed_over_but_still_sets_the_best_rate():
     assert nearest.best.details["settings"]["learning_rate"] == result.optimizers["sgd"]["learning_rate"]
 
 
+def test_gross_overfitting_is_seen_though_a_few_rows_hold_all_of_it():
+    result = jaxlogreg.sweep("breast_cancer", l2=1e-6, split_seed=1, **GRID)
+    assert result.best.details["test"]["log_loss"] < 0.4 and "overfits" in result.answer
+
+
+def test_a_coarse_grid_is_told_to_look_between_its_rates():
+    result = jaxlogreg.sweep(X, y, learning_rate=[1e-3, 3], epochs=10)
+    assert result.statuses == ["slow", "unstable"] and result.edge is None
+    assert "of the stable settings" in result.answer and "Try rates between them" in " ".join(result.notes)
+
+
 def test_selecting_by_validation_uses_that_split_alone_and_its_ties_are_monotonic():
     result = jaxlogreg.sweep(X, y, learning_rate=[1e-4, 0.1, 0.2, 300], seed=[0, 1], l2=1e-3, select="validation")
     _, validation, test = result.data.split
@@ -144,6 +155,13 @@ def test_curves_start_at_zero_see_inside_the_first_epoch_and_match_numpy(l1):
     assert_allclose(curve.gradient_norm, norm, rtol=1e-6)
     shorter = jaxlogreg.sweep(X, y, batch_size=8, steps=5, dtype="float64", **keys, **ALL_ROWS)
     assert curve.objective[5] == pytest.approx(shorter.trials["objective"][0].as_py(), rel=1e-8)
+
+
+def test_skewed_weights_do_not_bias_the_sampled_gap():
+    X, y = problem(60_000)
+    weights = np.random.default_rng(2).lognormal(0, 3, len(y))
+    result = jaxlogreg.sweep(X, y, weights=weights, learning_rate=0.01, batch_size=256, steps=50)
+    assert result.curves["gap"][-1].as_py() == pytest.approx(result.final_gaps[0], rel=0.05)
 
 
 def test_the_gap_from_a_sample_is_right_to_a_tenth_despite_a_rare_level_and_heavy_tails():

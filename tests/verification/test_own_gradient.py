@@ -52,6 +52,7 @@ def test_gradients_in_jax_and_of_an_objective_of_ones_own():
         (lambda theta, X, y: right(theta, X, y) + 0.1 * theta, ridged, ["intercept is penalised"]),
         (lambda theta, X, y: right(theta, X, y) + 0.1 * theta, None, ["intercept is penalised", "a ridge of 0.1"]),
         (right, ridged, ["ridge differs"]),
+        (lambda theta, X, y: X.T @ (X @ theta - y) / len(y), None, ["sigmoid is missing"]),
         (stray, None, ["stray factor h·(1 − h)"]),
         (lambda *given: right(*given)[:, None], None, ["wrong shape"]),
         (lambda *given: 1.001 * right(*given), None, ["1.001 times"]),

@@ -29,8 +29,13 @@ def failures(report):
     ("loss", "derivative", "where"),
     [
         (lambda z, y: jnp.maximum(z, 0) - z * y + jnp.log1p(jnp.exp(-jnp.abs(z))), None, "at logit 0"),
-        (lambda z, y: of_probability(jax.nn.sigmoid(z), y), None, "float32 autodiff against (h − y)·x at ±17"),
-        (lambda z, y: of_probability(jnp.clip(jax.nn.sigmoid(z), 1e-7, 1 - 1e-7), y), None, "at ±17"),
+        (
+            lambda z, y: of_probability(jax.nn.sigmoid(z), y),
+            None,
+            "float32 autodiff against (h − y)·x at extreme logits",
+        ),
+        (lambda z, y: of_probability(jnp.clip(jax.nn.sigmoid(z), 1e-7, 1 - 1e-7), y), None, "at extreme logits"),
+        (lambda z, y: jax.nn.softplus(-y * z), None, "does not fall toward"),
         (lambda z, y: 1.001 * right(z, y), lambda z, y: expit(z) - y, "float32 step against your derivative"),
     ],
 )
@@ -41,6 +46,10 @@ def test_planted_wrong_losses_are_caught(loss, derivative, where):
 def test_a_right_loss_passes_however_near_a_built_in_one_and_on_the_users_rows():
     X, y = problem()
     assert check_gradients(lambda z, y: 0.999 * right(z, y) + 0.001 * right(z, 1 - y), X=X * [1e-6, 1, 1e9], y=y).passed
+
+
+def test_a_loss_that_must_overflow_is_not_blamed_for_it():
+    assert check_gradients(lambda z, y: jnp.exp((1 - 2 * y) * z)).passed
 
 
 def negated_when(condition):

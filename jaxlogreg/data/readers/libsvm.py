@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,12 +10,25 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from jaxlogreg.data.table import Numbers, Table
+from jaxlogreg.data.table import Numbers, Provenance, Table
 from jaxlogreg.errors import InputError
 
 TARGET = "label"
 BATCH_LINES = 20_000
 MAX_INDEX = 5_000_000
+SNIFFED_BYTES = 2**16
+_PAIR = rb"\d+:[-+.\deE]+"
+_LINE = re.compile(rb"\s*([^\s:]+\s*)?(qid:\S+\s*)?(" + _PAIR + rb"(\s+" + _PAIR + rb")*\s*)?")
+
+
+def recognises(open_bytes: Callable[[], Any]) -> bool:
+    """Whether the first lines are libsvm's. Such files usually have no extension, or one such as .t or .txt."""
+    with open_bytes() as file:
+        start = file.read(SNIFFED_BYTES)
+    whole = start if len(start) < SNIFFED_BYTES else start.rpartition(b" ")[0]
+    lines = [line.partition(b"#")[0] for line in whole.removeprefix(b"\xef\xbb\xbf").splitlines()]
+    lines = [line for line in lines if line.strip()][:10]
+    return any(re.search(rb"\s" + _PAIR, line) for line in lines[:2]) and all(map(_LINE.fullmatch, lines))
 
 
 def stream(open_bytes: Callable[[], Any], encoding: str) -> Iterator[Numbers]:
@@ -36,15 +50,23 @@ def concatenate(parts: list[Numbers]) -> Numbers:
     matrix = sparse.csr_array(
         (matrix.data, matrix.indices - first, matrix.indptr), (matrix.shape[0], len(names) - first)
     )
-    return Numbers(matrix, names[first:], Table.concatenate([part.extra for part in parts]), open_ended=True)
+    return Numbers(matrix, names[first:], Table.concatenate([part.extra for part in parts]), True, parts[0].provenance)
 
 
 def _parse(rows: list[tuple[int, list[str]]]) -> Numbers:
     labels, ends = [], [0]
     indices: list[int] = []
     values: list[float] = []
+    notes: tuple[str, ...] = ()
     for number, fields in rows:
         labels.append(None if ":" in fields[0] else fields.pop(0))
+        if "," in (labels[-1] or ""):
+            raise InputError(
+                f"The file's row {number} has several labels, {labels[-1]!r:.40}, but a row can have only one class. "
+                "Make a file for each label, with 1 where a row has it and 0 where it has not."
+            )
+        if fields and fields[0].startswith("qid:"):
+            notes, fields = ("The file's qid values are not used: each row is fitted alone.",), fields[1:]
         try:
             pairs = {int(index): float(value) for index, value in (field.split(":") for field in fields)}
         except ValueError:
@@ -62,4 +84,4 @@ def _parse(rows: list[tuple[int, list[str]]]) -> Numbers:
         (np.array(values, np.float64), np.array(indices, np.int32), np.array(ends, np.int32)), (len(rows), width)
     )
     extra = Table(pa.table({TARGET: pa.array(labels, pa.string())}), lines=np.array([number for number, _ in rows]))
-    return Numbers(matrix, [f"f{index}" for index in range(width)], extra, open_ended=True)
+    return Numbers(matrix, [f"f{index}" for index in range(width)], extra, True, Provenance(target=TARGET, notes=notes))

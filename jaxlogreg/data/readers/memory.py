@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
-from jaxlogreg.data.table import Numbers, Source, Table
+from jaxlogreg.data.cells import in_order
+from jaxlogreg.data.table import Numbers, Table
 from jaxlogreg.errors import InputError
 
 
-def as_source(X: Any) -> Source:
-    if isinstance(X, Source):
+def as_source(X: Any) -> Table | Numbers:
+    if isinstance(X, Table | Numbers):
         return X
     if hasattr(X, "iloc") and hasattr(X, "columns"):  # pandas, whose columns may mix types
         return Table(pa.table([column(values, "X") for _, values in X.items()], [str(name) for name in X.columns]))
@@ -42,6 +44,13 @@ def column(values: Any, name: str) -> Any:
     """One value a row, as Arrow data."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
+    if hasattr(values, "__arrow_c_stream__") and hasattr(values, "to_frame") and not hasattr(values, "iloc"):
+        return _of_polars(values)
+    if hasattr(categorical := getattr(values, "array", values), "categories"):
+        codes = np.asarray(categorical.codes)
+        return pa.DictionaryArray.from_arrays(
+            pa.array(codes, mask=codes < 0), column(list(categorical.categories), name)
+        )
     if not hasattr(values, "iloc") and not isinstance(values, list):
         values = np.asarray(values)
     if np.ndim(values) != 1:
@@ -54,3 +63,14 @@ def column(values: Any, name: str) -> Any:
     return pa.array(
         [None if str(value) in ("None", "NaT") and not isinstance(value, str) else str(value) for value in values]
     )
+
+
+def _of_polars(series: Any) -> Any:
+    """A polars Series knows only as a frame whether its categories have an order."""
+    cells = Table(pa.table(series.to_frame("values"))).cells("values")
+    if cells.declared is None:
+        return cells.values
+    levels = pa.array(
+        cells.declared or in_order(pc.unique(cells.values.drop_null()).to_pylist(), None), pa.large_string()
+    )
+    return pa.DictionaryArray.from_arrays(pc.index_in(cells.values, levels).combine_chunks(), levels)

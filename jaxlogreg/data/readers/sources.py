@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,57 +11,64 @@ import pyarrow as pa
 
 from jaxlogreg.data import builtin
 from jaxlogreg.data.readers import delimited, libsvm, memory, workbook
-from jaxlogreg.data.table import Numbers, ParquetTable, Source, Table, explained
+from jaxlogreg.data.readers.parquet import ParquetTable
+from jaxlogreg.data.readers.reading import Reading
+from jaxlogreg.data.table import Numbers, Table, explained
 from jaxlogreg.errors import InputError, listing
-from jaxlogreg.plan.sections import Data
+
+Source = Table | ParquetTable | Numbers
 
 LIBSVM = (".libsvm", ".svm", ".svmlight")
 PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2"}
 
 
-def own_target(X: Any) -> str | None:
-    """The target of data that knows its own."""
-    if not isinstance(X, str | os.PathLike):
-        return None
-    return builtin.TARGETS.get(X) or (libsvm.TARGET if _suffix(Path(X)) in LIBSVM else None)  # type: ignore[arg-type]
-
-
-def read(X: Any, wanted: list[str], data: Data) -> Source:
-    """All of X. In a file, the header is the line that holds the `wanted` columns."""
-    parts: list[Any] = list(stream(X, wanted, data))
+def read(X: Any, reading: Reading) -> Source:
+    """All of X."""
+    parts: list[Any] = list(stream(X, reading))
     if isinstance(parts[0], Numbers) and parts[0].open_ended:
         return libsvm.concatenate(parts)
-    return parts[0] if len(parts) == 1 else Table.concatenate(parts)
+    if len(parts) == 1:
+        return parts[0]
+    first, last = parts[0].data.schema, parts[-1].data.schema
+    if retyped := [name for name in first.names if first.field(name) != last.field(name)]:
+        # Arrow took these for numbers at first, and their early spellings are gone.
+        return read(X, replace(reading, as_text=[*(reading.as_text or []), *retyped]))
+    return Table.concatenate(parts)
 
 
-def stream(X: Any, wanted: list[str], data: Data, trained_mark: str | None = None) -> Iterator[Source]:
+def stream(X: Any, reading: Reading) -> Iterator[Source]:
     """X in parts of bounded size, if it is a file."""
     if not isinstance(X, str | os.PathLike):
-        yield memory.as_source(X)
-        return
-    if X in builtin.TARGETS:
-        yield Table(builtin.load(str(X), data))
-        return
-    path = Path(X)
-    if not path.exists():
-        raise InputError(f"No file {str(path)!r}. Give a path, or a built-in set: {listing(list(builtin.TARGETS))}.")
-    open_bytes = partial(pa.input_stream, path, compression="gzip" if path.suffix.lower() == ".gz" else None)
-    with explained(path, data.encoding):
-        if path.is_dir() or _suffix(path) in PARQUET:
-            yield ParquetTable(path)
-        elif _suffix(path) in LIBSVM:
-            yield from libsvm.stream(open_bytes, data.encoding)
-        elif _suffix(path) in WORKBOOKS:
-            yield from delimited.stream(
-                partial(pa.BufferReader, workbook.sheet_as_csv(path, wanted)),
-                wanted,
-                Data(decimal=data.decimal),
-                trained_mark,
-            )
-        else:
-            yield from delimited.stream(open_bytes, wanted, data, trained_mark)
+        yield _with_its_own_names(memory.as_source(X), reading)
+    elif X in builtin.TARGETS:
+        source = Table(builtin.load(str(X), reading.data))
+        yield _with_its_own_names(
+            replace(source, provenance=replace(source.provenance, target=builtin.TARGETS[str(X)])), reading
+        )
+    elif not Path(X).exists():
+        raise InputError(f"No file {str(X)!r}. Give a path, or a built-in set: {listing(list(builtin.TARGETS))}.")
+    else:
+        with explained(Path(X), reading.data.encoding):
+            yield from _stream_file(Path(X), reading)
 
 
-def _suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+def _stream_file(path: Path, reading: Reading) -> Iterator[Source]:
+    compression = COMPRESSIONS.get(path.suffix.lower())
+    suffix = (Path(path.stem) if compression else path).suffix.lower()
+    open_bytes = partial(pa.input_stream, path, compression=compression)
+    if path.is_dir() or suffix in PARQUET:
+        yield _with_its_own_names(ParquetTable(path), reading)
+    elif suffix in WORKBOOKS:
+        yield from workbook.stream(path, reading)
+    elif suffix in LIBSVM or libsvm.recognises(open_bytes):
+        yield from libsvm.stream(open_bytes, reading.data.encoding)
+    else:
+        yield from delimited.stream(open_bytes, reading)
+
+
+def _with_its_own_names(source: Source, reading: Reading) -> Source:
+    if reading.data.header is False and not isinstance(source, Numbers):
+        raise InputError("data.header = false is for text files and workbooks, and this table has names. Remove it.")
+    return source

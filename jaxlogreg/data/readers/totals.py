@@ -24,7 +24,7 @@ class TotalsRows:
         self._rows = 0
 
     def watch(self, table: Table) -> None:
-        for column in map(table.cells, table.names[:WATCHED_COLUMNS]):
+        for column in map(table.raw_cells, table.names[:WATCHED_COLUMNS]):
             if column.name in self._sums or not self._rows:
                 try:
                     numbers = np.nan_to_num(column.numbers())
@@ -47,7 +47,7 @@ class TotalsRows:
         for name, row in self._worded:
             # A word that its column has more than once is a level.
             alone = self._words[name] == 1 and self._has_gap(row)
-            if self._summed(row) or alone or row.cells(name).matches(ONLY_A_TOTAL)[0]:
+            if self._summed(row) or alone or row.raw_cells(name).matches(ONLY_A_TOTAL)[0]:
                 suspects.append(row)
         # One sum may be chance. So may two, in a handful of rows.
         if self._rows >= 10 and self._summed(self._last) + self._has_gap(self._last) >= 2:
@@ -57,11 +57,11 @@ class TotalsRows:
 
     def _summed(self, row: Table) -> int:
         """The number of columns in which the row is the sum of several others."""
-        values = [(row.cells(name).numbers()[0], *self._sums[name]) for name in self._sums]
+        values = [(row.raw_cells(name).numbers()[0], *self._sums[name]) for name in self._sums]
         return sum(
             count > 3 and abs(value) > 1 and abs(total - 2 * value) < 1e-5 * abs(value)
             for value, total, count in values
         )
 
     def _has_gap(self, row: Table) -> bool:
-        return any(row.cells(name).gaps[0] for name in row.names[:WATCHED_COLUMNS])
+        return any(row.raw_cells(name).gaps[0] for name in row.names[:WATCHED_COLUMNS])

@@ -127,7 +127,7 @@ async function generate() {
 
 async function loadFile() {
   if (!$("file").files.length) return;
-  table = await ask("table", $("file").files[0]);
+  table = await ask($("no-header").checked ? "table_without_header" : "table", $("file").files[0]);
   const target = table.targets.at(-1);
   const features = table.features.filter((column) => column.name !== target.name);
   for (const [id, columns, first] of [["x", table.features, features[0]], ["y", table.features, features.at(-1)], ["class", table.targets, target]]) {
@@ -237,7 +237,7 @@ function apply(settings) {
 
 $("generate").onclick = showingErrors(() => { fields.source_seed.value++; return generate(); });
 $("outlier").onclick = showingErrors(() => { fields.least_squares.checked = true; remember(); return addPoint(outlier(state.points, state.view)); });
-$("file").onchange = showingErrors(loadFile);
+$("file").onchange = $("no-header").onchange = showingErrors(loadFile);
 $("columns").onchange = showingErrors(pickColumns);
 $("predict").onclick = showingErrors(predict);
 $("export").onclick = showingErrors(exportConfig);

@@ -59,7 +59,7 @@ def measure(task: DescentTask, trials: list[Trial], trained: DescentTrials, opti
         with np.errstate(all="ignore"):
             means = [trained.checkpoints[at, is_late[at]].mean(0, dtype=float) for at in members]
         points = np.concatenate([trained.checkpoints[members[among], mark], means])
-        sample = _telling_rows(task, minimum) if minimum else _as_sample(task.curve_rows)
+        sample = _telling_rows(task, minimum) if minimum else _as_sample(task, example, task.curve_rows)
         found = gauge.measure(points, example, sample, minimum.anchor if minimum else None)
         height[members[among], mark], of_late_mean[members] = np.split(found.height, [len(mark)])
         gradient_norm[members[among], mark] = found.gradient_norm[: len(mark)]
@@ -71,15 +71,16 @@ def final_gaps(task: DescentTask, trials: list[Trial], trained: DescentTrials, o
     gaps, gauge = np.full(len(trials), np.nan), Gauge(task, trials)
     for members in grouped(trials, (*OBJECTIVE_KEYS, "dtype")):
         if minimum := optimum.minima[members[0]]:
-            everything = _as_sample(task.split.train)
+            everything = _as_sample(task, trials[members[0]], task.split.train)
             gaps[members] = gauge.measure(
                 trained.points[members], trials[members[0]], everything, minimum.anchor
             ).height
     return gaps
 
 
-def _as_sample(rows: np.ndarray) -> Sample:
-    return Sample(rows, np.ones(len(rows)))
+def _as_sample(task: DescentTask, trial: Trial, rows: np.ndarray) -> Sample:
+    weights = task.weights[trial["class_weight"]]
+    return Sample(rows, np.full(len(rows), weights[task.split.train].sum() / weights[rows].sum()))
 
 
 def _telling_rows(task: DescentTask, minimum: Minimum) -> Sample:
@@ -89,7 +90,7 @@ def _telling_rows(task: DescentTask, minimum: Minimum) -> Sample:
     """
     rows, size = task.split.train, len(task.curve_rows)
     if size == len(rows):
-        return _as_sample(rows)
+        return Sample(rows, np.ones(len(rows)))
     (weights,) = minimum.likelihood.weights
     doubt = np.zeros(len(weights))
     doubt[rows] = 1 - prediction.probabilities(prediction.logits(task.design, minimum.theta, rows)).max(1)

@@ -75,7 +75,10 @@ def with_folds(
     """The sweep's own split is one fold of the rows outside the test. This trains the others, on one seed each."""
     data, (train, validation, test) = first.data, task.split
     count = int(np.clip(round(len(train) / len(validation)), 2, MOST_FOLDS - 1))
-    fold = stratified_folds(data.y[train], min(count, len(train)), split_seed)
+    groups = data.groups_of(train)
+    fold = stratified_folds(
+        data.y[train], min(count, len(np.unique(train if groups is None else groups))), split_seed, groups
+    )
     splits = [Split(np.union1d(train[fold != at], validation), train[fold == at], test) for at in np.unique(fold)]
     repeats = [trials[own[number % len(own)]] | {"rows": split} for number, split in enumerate(splits) for own in seeds]
     trained = engine.train(task, repeats, monitor, like=trials)

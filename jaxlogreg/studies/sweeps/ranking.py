@@ -14,6 +14,7 @@ from jaxlogreg.studies.sweeps.optimum import OBJECTIVE_KEYS
 from jaxlogreg.studies.sweeps.status import CONVERGED, DIVERGED, SLOW, STATUSES
 
 CLEARLY = 2  # standard errors
+GROSSLY = 0.5  # of the better held-out loss
 NEARLY_AS_GOOD = 2  # times the best gap: the gap of a single run varies by about that much
 ROUNDING = {"float32": 1e-9, "float64": 1e-13}  # of the minimum: smaller gaps are all equal
 
@@ -136,8 +137,11 @@ class Ranking:
             return nearest
         rival = self._first(short, Reason.HELD_OUT)
         gain = self.losses[nearest.number] - self.losses[rival.number]
-        matters = gain > self.target_gap * self.losses[nearest.number]
-        return rival if matters and gain > CLEARLY * self.held_out.errors(nearest.number)[rival.number] else nearest
+        if not gain > self.target_gap * self.losses[nearest.number]:
+            return nearest
+        # A few hugely overconfident rows make both the gain and its error large, so a gross gain needs less proof.
+        errors = 1 if gain > GROSSLY * self.losses[rival.number] else CLEARLY
+        return rival if gain > errors * self.held_out.errors(nearest.number)[rival.number] else nearest
 
     @cached_property
     def best(self) -> Candidate | None:

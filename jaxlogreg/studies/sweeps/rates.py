@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxlogreg.plan.trials import grouped
 from jaxlogreg.studies.sweeps.ranking import Candidate, Ranking, Reason
-from jaxlogreg.studies.sweeps.status import CONVERGED
+from jaxlogreg.studies.sweeps.status import CONVERGED, SAME, SLOW
 
 FIGURES = ("learning_rate", "low", "high", "unstable_from", "steps_to_target")
 
@@ -22,7 +22,7 @@ class RateAdvice(NamedTuple):
     high: float | None
     unstable_from: float | None
     steps_to_target: int | None  # at the best rate
-    edge: str | None  # "smallest" or "largest", if the best rate is that of those tried
+    edge: str | None  # "smallest" or "largest", if a better rate may lie beyond that end of the grid
 
     @property
     def figures(self) -> dict[str, Any]:
@@ -64,8 +64,21 @@ def _along(ranking: Ranking, line: list[Candidate]) -> RateAdvice:
         high=max(safe, default=None),
         unstable_from=min(unstable, default=None),
         steps_to_target=int(best.steps_to_target) if np.isfinite(best.steps_to_target) else None,
-        edge={0: "smallest", len(line) - 1: "largest"}.get(place) if len(line) > 1 else None,
+        edge=_edge(ranking, line, best),
     )
+
+
+def _edge(ranking: Ranking, line: list[Candidate], best: Candidate) -> str | None:
+    reason = ranking.reason_within(best)
+    if len(line) == 1 or np.allclose(
+        [ranking.score(each, reason) for each in line], ranking.score(best, reason), SAME, 0
+    ):
+        return None
+    if not best.is_stable:
+        return "smallest" if best is line[0] else None
+    # Between a slow rate and an unstable one, the better rate lies inside the grid.
+    is_bracketed = best.status == SLOW and reason is not Reason.HELD_OUT and not line[1].is_stable
+    return "largest" if best is line[-1] else "smallest" if best is line[0] and not is_bracketed else None
 
 
 def _safe_range(ranking: Ranking, line: list[Candidate], best: Candidate) -> list[float]:

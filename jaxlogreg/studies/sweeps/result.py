@@ -156,10 +156,8 @@ class Sweep(Displayed):
 
     @property
     def edge(self) -> str | None:
-        """Whether the chosen rate is the "smallest" or the "largest" of several."""
-        tried = self.settings.values("learning_rate")
-        ends = {min(tried): "smallest", max(tried): "largest"}
-        return ends.get(self.chosen.values["learning_rate"]) if self.usable and len(ends) > 1 else None
+        """The end of the grid, "smallest" or "largest", beyond which a better rate than the chosen one may lie."""
+        return next((line.edge for line in self.advice if line.best and line.best is self.ranking.best), None)
 
     @property
     def answer(self) -> str:
@@ -179,7 +177,10 @@ class Sweep(Displayed):
     def notes(self) -> list[str]:
         counts = ", ".join(f"{count:,} {name}" for name, count in self.status_counts.items() if count)
         notes = [f"Trials: {counts}. Device: {self.task.placement.describe()}.", *wording.ties(self.ranking)]
-        notes += wording.cautions(self.ranking, self.by_optimizer) + self.optimum.notes
+        notes += (
+            wording.cautions(self.ranking, self.by_optimizer, any(self.settings.values("patience")))
+            + self.optimum.notes
+        )
         if len(self.task.curve_rows) < len(self.data.split.train):
             notes.append(
                 f"Training curves follow {len(self.task.curve_rows):,} random training rows (train.curve_rows)."

@@ -19,6 +19,9 @@ WILD_BOUNCE = 0.1  # one that no comparison with other rates can excuse
 FALLING = 0.005  # a late fall that shows there is more to come
 SURE_GAIN = 0.003  # what one ideal step would gain, likewise
 
+SAME = 1e-3  # of the best rate's result: some optimizers all but ignore their rate
+NEARBY = 3.5  # a ratio of rates with no room for a much better one between them
+
 
 class Evidence(NamedTuple):
     """What is known of one trial, as values of its objective."""
@@ -130,13 +133,16 @@ def _compare_rates(
     usable = [rate for rate, seeds in by_rate.items() if DIVERGED not in [statuses[at] for at in seeds]]
     if not usable:
         return
-    best = min(usable, key=lambda rate: (heights[by_rate[rate]].mean(), -rate))
+    mean = {rate: heights[by_rate[rate]].mean() for rate in usable}
+    best = min(usable, key=mean.__getitem__)
+    steady = [rate for rate in usable if UNSTABLE not in [statuses[at] for at in by_rate[rate]]]
     for number, rate in rates.items():
-        seeds = [evidence[at] for at in by_rate[rate]]
-        is_mild = sum(own.bounce for own in seeds) <= WILD_BOUNCE * sum(own.end for own in seeds)
-        is_mild &= all(own.end < own.start for own in seeds)
-        if statuses[number] == SLOW and rate > best:
+        if statuses[number] == SLOW and rate > best and mean.get(rate, np.inf) > mean[best] + SAME * abs(mean[best]):
             statuses[number] = UNSTABLE
-        elif statuses[number] == UNSTABLE and is_mild and min(by_rate) < best >= rate and np.isfinite(targets[number]):
-            # Its noise is the price of getting near at all, since smaller rates do worse.
-            statuses[number] = CONVERGED if heights[number] <= targets[number] else SLOW
+        elif statuses[number] == UNSTABLE and rate <= best and np.isfinite(targets[number]):
+            seeds = [evidence[at] for at in by_rate[rate]]
+            is_mild = sum(own.bounce for own in seeds) <= WILD_BOUNCE * sum(own.end for own in seeds)
+            has_fallen = all(own.end < own.start for own in seeds)
+            # Its noise is the price of getting near at all, if a steady rate just below it does worse.
+            if is_mild and has_fallen and any(rate / NEARBY <= other < rate for other in steady):
+                statuses[number] = CONVERGED if heights[number] <= targets[number] else SLOW

@@ -7,7 +7,7 @@ import numpy as np
 from jaxlogreg.results.display import show, show_settings
 from jaxlogreg.studies.sweeps.ranking import Candidate, Ranking, Reason
 from jaxlogreg.studies.sweeps.rates import RateAdvice
-from jaxlogreg.studies.sweeps.status import CONVERGED
+from jaxlogreg.studies.sweeps.status import CONVERGED, NEARBY, SLOW
 
 NOTHING_USABLE = "No trial is usable: every setting diverged."
 
@@ -31,9 +31,11 @@ def _why(ranking: Ranking, best: Candidate) -> str:
         return f"it ends at the {'' if is_alone else 'lowest '}objective {show(best.objective)}"
     if ranking.reason is Reason.GAP:
         distance = f"{_percent(best.gap / best.minimum)} above"
-        where = (
-            f"it ends {distance} the exact minimum" if is_alone else f"it ends nearest the exact minimum, {distance} it"
+        among = "of the stable settings, " * any(
+            other.is_usable and other.gap < best.gap for other in ranking.candidates
         )
+        nearest = f"{among}it ends nearest the exact minimum, {distance} it"
+        where = f"it ends {distance} the exact minimum" if is_alone else nearest
         if best.status == CONVERGED and np.isfinite(best.steps_to_target):
             return f"{where}, and is within {_percent(ranking.target_gap)} after {best.steps_to_target:,.0f} steps"
         return where
@@ -64,18 +66,25 @@ def ties(ranking: Ranking) -> list[str]:
     return [f"{count or 'None'} of the {others} other settings tie{'s' * (count < 2)} with the chosen one."]
 
 
-def cautions(ranking: Ranking, by_optimizer: dict[str, RateAdvice]) -> list[str]:
+def cautions(ranking: Ranking, by_optimizer: dict[str, RateAdvice], stops_early: bool) -> list[str]:
     notes = [
         f"The best rate of {name} is the {line.edge} tried, at the edge of the grid. Extend the grid that way."
         for name, line in by_optimizer.items()
         if line.edge
     ]
+    for name, line in by_optimizer.items():
+        is_slow = line.best is not None and line.best.status == SLOW
+        if is_slow and line.learning_rate and (line.unstable_from or 0) > NEARBY * line.learning_rate:
+            notes.append(
+                f"For {name}, {show(line.learning_rate)} is slow and {show(line.unstable_from)} is unstable. "
+                "Try rates between them."
+            )
     best = ranking.best
-    if best and ranking.reason is Reason.GAP and best.gap > ranking.target_gap * best.minimum:
-        notes.append(
-            f"No stable setting ends within {_percent(ranking.target_gap)} of the minimum. "
-            "Train for longer, or try a larger batch_size or schedule = 'cosine'."
-        )
+    if ranking.overfitted:
+        notes.append("The best rates are those that come nearest the minimum, and so differ from the saved setting's.")
+    elif best and best.is_stable and ranking.reason is Reason.GAP and best.gap > ranking.target_gap * best.minimum:
+        remedy = "Early stopping may be the cause." if stops_early else "Try more steps, or more rates."
+        notes.append(f"No stable setting ends within {_percent(ranking.target_gap)} of the minimum. {remedy}")
     if best and "threshold" in best.values:
         notes.append(
             f"The threshold was chosen by {'validation' if ranking.has_held_out_rows else 'training'} accuracy."

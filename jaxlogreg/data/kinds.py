@@ -1,0 +1,86 @@
+"""What a column is: numbers, dates, truths or categories, or something that only names its rows."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jaxlogreg.data.cells import DATE, Cells, key
+from jaxlogreg.data.schema import Kind
+
+IDENTIFIER = "identifier"
+SUBJECT = "identifier, with several rows for each"
+FREE_TEXT = "identifier or free text"
+
+MANY_LEVELS = 20
+COUNTED_ROWS = 100  # fewer may rise by 1 by design
+STRAY_WORDS = 50  # up to one row in so many may have a word among numbers, as a mistake
+ENTITIES = (
+    "account|applicant|case|client|customer|employee|encounter|household|invoice|item|member|obs|observation|order"
+    "|participant|passenger|patient|person|policy|record|respondent|row|sample|serial|student|subject|ticket|user"
+)
+# These see a name as lower-case words between single spaces.
+ID_NAME = re.compile(rf"(.* )?(id|uuid)|id .*|({ENTITIES}) ?(id|no|nr|num|number|code)")
+ROW_NAME = re.compile(r"(.* )?key|index|row ?names?|unnamed.*|s ?no|sl no|no|nr|num|number|code")
+COUNTER_NAME = re.compile(rf"({ENTITIES})s?|n|i|x|idx|")
+
+
+def kind_of(cells: Cells) -> tuple[Kind, str | None]:
+    """A column's kind, and the reason to leave it out unless it is asked for."""
+    present = int(np.sum(~cells.gaps))
+    if not present:
+        return "number", "empty"
+    if cells.declared is not None and not pa.types.is_temporal(cells.values.type):
+        return _of_words(cells, present, most_levels=present - 1)
+    if cells.plain_numbers is None and (
+        pa.types.is_temporal(cells.values.type) or 2 * cells.matches(DATE).sum() > present
+    ):
+        return "date", "date"
+    if cells.plain_numbers is not None or _is_meant_as_numbers(cells, present):
+        return "number", _as_identifier(cells.name, cells.numbers()[~cells.gaps])
+    return _of_words(cells, present, most_levels=max(MANY_LEVELS, present // 2))
+
+
+def counts_its_rows(values: np.ndarray) -> bool:
+    return bool(len(values) >= COUNTED_ROWS and values[1] - values[0] == 1 and np.all(np.diff(values) == 1))
+
+
+def _words_of(name: str) -> str:
+    return " ".join(re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def _is_meant_as_numbers(cells: Cells, present: int) -> bool:
+    """A few words among numbers are mistakes, which `Cells.numbers` names. So are dashes for gaps, and units."""
+    is_number = cells.look_numeric()
+    distinct, words = (pc.count_distinct(text).as_py() for text in (cells.text, cells.text.filter(~is_number)))
+    is_mostly_numbers = 2 * is_number.sum() >= present or 5 * words <= distinct
+    has_mistakes = is_mostly_numbers and words <= max(MANY_LEVELS, present // STRAY_WORDS)
+    has_no_letters = is_number.any() and not cells.matches(r"\pL")[~is_number].any()
+    has_dashes = has_no_letters and words <= 2 and cells.matches(r"^\W+$").any()
+    endings = pc.replace_substring_regex(cells.text, r"^-?[\d.,]+ *", "")
+    has_a_unit = distinct > MANY_LEVELS // 2 and pc.count_distinct(endings).as_py() == 1
+    return bool(has_mistakes or has_dashes or has_a_unit)
+
+
+def _of_words(cells: Cells, present: int, most_levels: int) -> tuple[Kind, str | None]:
+    distinct = pc.count_distinct(cells.text).as_py()
+    if present >= 5 and (distinct > most_levels or distinct == present):
+        return "category", FREE_TEXT
+    if distinct > MANY_LEVELS and ID_NAME.fullmatch(_words_of(cells.name)):
+        return "category", SUBJECT
+    return "boolean" if {key(level) for level in cells.levels.names} <= {"true", "false"} else "category", None
+
+
+def _as_identifier(name: str, values: np.ndarray) -> str | None:
+    """Numbers are taken for names only if their column's name says so."""
+    words = _words_of(name)
+    if COUNTER_NAME.fullmatch(words) and counts_its_rows(values):
+        return IDENTIFIER
+    is_id = ID_NAME.fullmatch(words)
+    if not (is_id or ROW_NAME.fullmatch(words)) or np.any(values != np.rint(values)):
+        return None
+    distinct = len(np.unique(values))
+    if distinct == len(values) or (not is_id and 2 * distinct > len(values)):
+        return IDENTIFIER
+    return SUBJECT if is_id and distinct > 2 else None

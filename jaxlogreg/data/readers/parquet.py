@@ -1,0 +1,68 @@
+"""Parquet: one file or a folder of them. Only one column, or one batch of rows, is in memory at a time."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+
+from jaxlogreg.data.cells import Cells
+from jaxlogreg.data.table import Named, Provenance, Table, batch_rows, explained, refuse_duplicates, stored_index
+from jaxlogreg.errors import InputError
+
+NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+class ParquetTable(Named):
+    """Folders named `column=value` below the path become columns, unless the files hold those columns too."""
+
+    def __init__(self, path: Path) -> None:
+        import pyarrow.parquet  # slow to import
+
+        inside = [file for file in sorted(path.rglob("*")) if file.is_file() and not _is_hidden(file.relative_to(path))]
+        if path.is_dir() and not inside:
+            raise InputError(f"The folder {path} holds no files. Give a Parquet file, or a folder of them.")
+        self._files = {file: _partition(file.relative_to(path)) for file in inside} or {path: {}}
+        self.rows, self.provenance, columns = 0, Provenance(), []
+        for file, partition in self._files.items():
+            with explained(file), pyarrow.parquet.ParquetFile(file) as opened:
+                schema, self.rows = opened.schema_arrow, self.rows + opened.metadata.num_rows
+            columns.append([*schema.names, *(name for name in partition if name not in schema.names)])
+            if set(columns[-1]) != set(columns[0]):
+                raise InputError(f"{file} has other columns than the rest of its folder. Move it away.")
+        self.names, self.index_names = columns[0], stored_index(schema)
+        refuse_duplicates(self.names)
+
+    def cells(self, name: str) -> Cells:
+        parts = [batch.cells(name) for batch in self.batches([name])]
+        values = pa.concat_tables([pa.table([part.values], [name]) for part in parts], promote_options="permissive")
+        orders = [part.declared for part in parts if part.declared is not None]
+        declared = tuple(dict.fromkeys(level for order in orders for level in order)) if orders else None
+        return Cells(parts[0].name, values[name], declared=declared)
+
+    def batches(self, names: list[str]) -> Iterator[Table]:
+        import pyarrow.parquet
+
+        names, done = [self.find(name) for name in names], 0
+        for path, partition in self._files.items():
+            with explained(path), pyarrow.parquet.ParquetFile(path, buffer_size=2**18, pre_buffer=False) as file:
+                stored = [name for name in names if name in file.schema_arrow.names]
+                for batch in file.iter_batches(batch_rows(names), columns=stored):
+                    rows = pa.table(batch)
+                    for name in (name for name in names if name not in stored):
+                        rows = rows.append_column(name, pa.repeat(pa.scalar(partition[name], pa.string()), len(batch)))
+                    yield Table(rows, lines=done + np.arange(1, len(batch) + 1))
+                    done += len(batch)
+        if not done:
+            yield Table(pa.table({name: pa.nulls(0) for name in names}))
+
+
+def _is_hidden(relative: Path) -> bool:
+    """Writers keep their own records in files such as _SUCCESS and .crc."""
+    return any(part.startswith((".", "_")) and "=" not in part for part in relative.parts)
+
+
+def _partition(relative: Path) -> dict[str, str | None]:
+    pairs = (part.split("=", 1) for part in relative.parent.parts if "=" in part)
+    return {unquote(name): None if value == NO_PARTITION else unquote(value) for name, value in pairs}

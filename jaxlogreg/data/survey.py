@@ -1,0 +1,101 @@
+"""Choosing the columns to fit, and learning the rule of each."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxlogreg.data import infer_schema, kinds
+from jaxlogreg.data.account import Column
+from jaxlogreg.data.cells import Cells, Conventions
+from jaxlogreg.data.readers import Source
+from jaxlogreg.data.schema import Rule
+from jaxlogreg.data.table import Numbers
+from jaxlogreg.errors import InputError
+from jaxlogreg.plan.sections import Data
+
+MAX_TABLE_COLUMNS = 100_000
+
+
+class Survey(NamedTuple):
+    columns: list[Column]  # none for a matrix of plain numbers
+    is_complete: np.ndarray  # for each row, whether it has no gap in the columns that are used
+
+
+@dataclass(frozen=True)
+class Surveyor:
+    """Reads a source's columns as the settings ask."""
+
+    source: Source
+    data: Data
+
+    @property
+    def conventions(self) -> Conventions:
+        return Conventions.with_gaps(self.data.gaps)
+
+    def prepared(self, cells: Cells) -> Cells:
+        """Every word of a declared category is a level, and so only a blank is a gap there."""
+        return cells.under(self.conventions if cells.declared is None else Conventions.with_gaps([]))
+
+    def as_levels(self, cells: Cells) -> Cells:
+        asked = {self.source.find(name) for name in self.data.case_sensitive if self.source.has(name)}
+        return cells.with_case_settled(cells.name in asked or cells.name in self.data.case_sensitive)
+
+    def feature_names(self, target: str | None) -> list[str]:
+        source, data = self.source, self.data
+        reserved = [name for name in (target, data.weights, data.split, data.groups) if name and source.has(name)]
+        excluded = {source.find(name) for name in (*reserved, *data.exclude)}
+        names = list(dict.fromkeys(map(source.find, data.features))) if data.features else source.names
+        if data.features and (clash := excluded.intersection(names)):
+            raise InputError(
+                f"{min(clash)!r} is in data.features, but is also the target, the weights, the split, the groups or "
+                "excluded. Remove it from one."
+            )
+        if not (names := [name for name in names if name not in excluded]):
+            raise InputError("The data has no column to predict from.")
+        return names
+
+    def survey(self, names: list[str]) -> Survey:
+        """What each column of a table is."""
+        source, data = self.source, self.data
+        is_complete, categorical = np.ones(source.rows, bool), {source.find(name) for name in data.categorical}
+        if isinstance(source, Numbers):
+            if categorical or data.gaps is not None:
+                raise InputError("data.categorical and data.gaps need a table, not an array or a libsvm file.")
+            return Survey([], is_complete)
+        if len(names) > MAX_TABLE_COLUMNS:
+            raise InputError(
+                f"The table has {len(names):,} columns; the limit is {MAX_TABLE_COLUMNS:,}. Pass an array."
+            )
+        if idle := categorical.difference(names):
+            raise InputError(f"{min(idle)!r} is in data.categorical, but is not a feature. Remove it there.")
+        columns = []
+        for cells in (self.prepared(source.cells(name)) for name in names):
+            kind, reason = ("category", None) if cells.name in categorical else kinds.kind_of(cells)
+            reason = "the stored index of a data frame" if cells.name in source.index_names else reason
+            columns.append(Column(cells.name, kind, int(cells.gaps.sum()), None if data.features else reason))
+            if not columns[-1].left_out:
+                is_complete &= ~infer_schema.gaps_of(cells, kind)
+        if all(column.left_out for column in columns):
+            reasons = "".join(f" {column.name!r}: {column.left_out}." for column in columns[:10])
+            raise InputError(f"The data has no usable column to predict from.{reasons} List some in data.features.")
+        return Survey(columns, is_complete)
+
+    def learn_rules(
+        self, columns: list[Column], training: np.ndarray, weights: np.ndarray, y: np.ndarray
+    ) -> dict[str, Rule]:
+        """The rule of each column that is used. What is found on the way is noted in `columns`."""
+        rules = {}
+        for column in (column for column in columns if not column.left_out):
+            cells = self.prepared(self.source.cells(column.name))
+            if column.kind == "category":
+                cells = self.as_levels(cells)
+                column.merged = cells.levels.merged
+            rule, values = infer_schema.learn_rule(cells, column.kind, training, weights[training])
+            column.levels, column.gives_away = len(rule.levels), infer_schema.gives_away(values, y[training])
+            column.has_no_term = not rule.suffixes()
+            column.counts_rows = (
+                column.kind == "number" and not self.data.features and kinds.counts_its_rows(cells.numbers())
+            )
+            rules[column.name] = rule
+        return rules
