@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable, Sequence
 
+PLAUSIBLE = 0.75  # the likeness of two words, below which one is no slip for the other
+
 
 class JaxlogregError(Exception):
     """The base of this package's errors."""
@@ -48,5 +50,8 @@ def listing(names: Sequence[object], most: int = 12) -> str:
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the closest choice, or else lists them."""
     choices = list(choices)
-    close = difflib.get_close_matches(word, choices, n=1)
+    # A section's name, which many settings share, must not make two of them look alike.
+    by_ending = {choice.rpartition(".")[2].lower(): choice for choice in reversed(choices)}
+    similar = difflib.get_close_matches(word.rpartition(".")[2].lower(), by_ending, n=1, cutoff=PLAUSIBLE)
+    close = [by_ending[ending] for ending in similar]
     return f"Did you mean {close[0]!r}?" if close else f"Choose from {listing(choices, 20)}."

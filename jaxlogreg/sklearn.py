@@ -125,7 +125,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         tol = min(self.tol, LOOSEST_TOL) if self.tol else None
         try:
             with warnings.catch_warnings(action="ignore", category=DataWarning):  # they speak of our own labels
-                return fit(X, labels, weights=weights, scale="none", tol=tol, l1=l1, l2=l2)
+                return fit(X, labels, weights=weights, weight_kind="counts", scale="none", tol=tol, l1=l1, l2=l2)
         except JaxlogregError as error:
             if not error.needs_a_penalty:
                 raise

@@ -1,5 +1,6 @@
 """The commands and their flags."""
 
+import importlib.metadata
 import shutil
 import sys
 import tempfile
@@ -9,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from jaxlogreg.cli import process, terminal
+from jaxlogreg.cli.help import GroupedCommand
 from jaxlogreg.errors import ConvergenceError, InputError
 from jaxlogreg.plan.sections import HOME
 from jaxlogreg.plan.settings import Settings
@@ -26,6 +28,19 @@ app = typer.Typer(
 )  # fmt: skip
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        print("jaxlogreg", importlib.metadata.version("jaxlogreg"))
+        raise typer.Exit
+
+
+@app.callback()
+def common(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_show_version)] = False,
+) -> None:
+    pass
+
+
 def option(help: str, *names: str, metavar: str = "VALUE") -> Any:
     return typer.Option(*names, help=help, metavar=metavar, show_default=False)
 
@@ -37,6 +52,7 @@ NoHeader = Annotated[
     bool, typer.Option("--no-header", help="The file has no header. Its columns are x1, x2 and so on.")
 ]
 Device = Annotated[str | None, option("Insist on a device. By default, a GPU if JAX has one.", metavar="cpu|gpu")]
+Threshold = Annotated[str | None, option("The probability from which a row is called positive.", metavar="P")]
 Assignments = Annotated[list[str] | None, option("Any setting. Repeatable.", "--set", metavar="SECTION.KEY=VALUE")]
 
 
@@ -47,7 +63,14 @@ def experiment(
     features: Annotated[list[str] | None, option("The columns to use.", metavar="A,B")] = None,
     exclude: Annotated[list[str] | None, option("Columns to leave out.", metavar="A,B")] = None,
     categorical: Annotated[list[str] | None, option("Columns to read as categories.", metavar="A,B")] = None,
-    groups: Annotated[str | None, option("A column whose rows stay together.", metavar="COL")] = None,
+    baseline: Annotated[list[str] | None, option("The level to compare others to.", metavar="COL[LEVEL]")] = None,
+    weights: Annotated[str | None, option("A column of counts or sampling weights.", metavar="COL")] = None,
+    groups: Annotated[str | None, option("A column that says which rows share a subject.", metavar="COL")] = None,
+    out_of: Annotated[str | None, option("The attempts, if the target counts successes.", metavar="COL")] = None,
+    offset: Annotated[str | None, option("A column of known log-odds to add.", metavar="COL")] = None,
+    missing: Annotated[str | None, option("What to do with rows that have gaps.", metavar="drop|impute")] = None,
+    test: Annotated[str | None, option("The share of rows held out for the final score.", metavar="SHARE")] = None,
+    validation: Annotated[str | None, option("The share of rows that compares the trials.", metavar="SHARE")] = None,
     positive: Annotated[str | None, option("The label of the positive class.")] = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
@@ -55,6 +78,9 @@ def experiment(
     l1: Annotated[list[str] | None, option("Lasso strength; several between commas; or, for fit, auto.")] = None,
     l2: Annotated[list[str] | None, option("Ridge strength; several between commas; or, for fit, auto.")] = None,
     firth: Annotated[bool, typer.Option("--firth", help="Firth's correction, finite under separation.")] = False,
+    class_weight: Annotated[list[str] | None, option("Give each class equal weight.", metavar="balanced")] = None,
+    threshold: Threshold = None,
+    folds: Annotated[str | None, option("The number of cross-validation folds.", metavar="N")] = None,
     bootstrap: Annotated[str | None, option("The number of bootstrap replicates.", metavar="N")] = None,
     learning_rate: Annotated[list[str] | None, option("One rate, or several between commas.")] = None,
     optimizer: Annotated[list[str] | None, option("One optimizer, or several between commas.")] = None,
@@ -101,37 +127,45 @@ def experiment(
         raise ConvergenceError(run.answer)
 
 
-app.command("run", help="Run a config: gradient descent if it has [train], else an exact fit.")(experiment)
-app.command("sweep", help="Compare learning rates, optimizers and seeds on a data set.")(experiment)
-app.command("fit", help="Fit exactly and print the coefficients. Several strengths are cross-validated.")(experiment)
+for _name, _purpose in (
+    ("run", "Run a config: gradient descent if it has [train], else an exact fit."),
+    ("sweep", "Compare learning rates, optimizers and seeds on a data set."),
+    ("fit", "Fit exactly and print the coefficients. Several strengths are cross-validated."),
+):
+    app.command(_name, help=_purpose, cls=GroupedCommand)(experiment)
 
 
-@app.command()
+@app.command(epilog="Example: jaxlogreg predict runs/patients new.csv --keep patient_id --threshold 0.2")
 def predict(
     context: typer.Context,
     model: Annotated[Path, typer.Argument(help="A model.json, or the run folder that holds one.")],
     data: Annotated[str, typer.Argument(help="The rows to predict.")],
     out: Annotated[Path | None, option("A new file to write, instead of stdout.", metavar="FILE")] = None,
+    threshold: Threshold = None,
+    keep: Annotated[list[str] | None, option("Columns to copy to the output.", metavar="A,B")] = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
     no_header: NoHeader = False,
 ) -> None:
     """Write CSV with a prediction and its probability for each row."""
-    classifier, reading = load(model), Settings.parse(_given_settings(context), descent=False).data
+    given = _given_settings(context)
+    classifier, asked = load(model), given.pop("threshold", None)
+    reading, deciding_at = Settings.parse(given, descent=False).data, classifier.deciding_at(asked)
+    kept = [name for names in keep or () for name in names.split(",")]
     if out and out.exists():
         raise InputError(f"{out} exists, and will not be overwritten. Choose another name.")
     if out and not out.parent.is_dir():
         raise InputError(f"There is no folder {out.parent}. Make it, or choose another.")
     # Nothing is passed on until every row has been read, so an error cannot leave half an answer.
     with files.replacing(out) if out else tempfile.TemporaryFile() as sink:
-        outcome = write_predictions(classifier, data, reading, sink)
+        outcome = write_predictions(classifier, data, reading, sink, deciding_at, kept)
         if not out:
             sink.seek(0)
             shutil.copyfileobj(sink, sys.stdout.buffer)
     terminal.show_predictions(outcome, classifier.schema.classes)
 
 
-@app.command()
+@app.command(epilog="Example: jaxlogreg compare runs/first runs/second")
 def compare(
     folders: Annotated[list[Path], typer.Argument(metavar="RUN RUN...", help="The folders of finished runs.")],
     out: Annotated[Path | None, option("The page to write. By default, one under runs/.", metavar="FILE")] = None,
@@ -145,7 +179,7 @@ def compare(
     terminal.say(f"\nPage: {page}")
 
 
-@app.command()
+@app.command(epilog="Example: jaxlogreg verify patients.csv --target outcome")
 def verify(
     context: typer.Context,
     data: Annotated[str | None, typer.Argument(help="Rows to check on, instead of generated ones.")] = None,
@@ -164,7 +198,7 @@ def verify(
     raise typer.Exit(0 if report.passed else 1)
 
 
-@app.command()
+@app.command(epilog="Example: jaxlogreg playground --port 0")
 def playground(port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")] = 8765) -> None:
     """Serve the interactive page on 127.0.0.1."""
     try:

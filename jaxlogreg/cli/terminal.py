@@ -74,7 +74,8 @@ def show_predictions(outcome: Predicted, classes: list[Any]) -> None:
         say(note)
     say(f"Predicted {outcome.rows:,} row{'s' * (outcome.rows != 1)}.")
     if outcome.scores:
-        say(f"On the {outcome.scores['rows']:,} with a label: {describe_scores(outcome.scores)}. Confusion matrix:")
+        say(f"On the {outcome.scores['rows']:,} with a label, unweighted: {describe_scores(outcome.scores)}.")
+        say("Confusion matrix:")
         counts = {
             f"predicted {label}": column for label, *column in zip(classes, *outcome.scores["confusion"], strict=True)
         }

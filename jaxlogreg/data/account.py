@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from jaxlogreg.data.cases import Cases
 from jaxlogreg.data.cells import Cells
 from jaxlogreg.data.kinds import SUBJECT
 from jaxlogreg.data.schema import MOST_LISTED, Findings, Kind, Schema
@@ -30,21 +31,15 @@ class Column:
 
 
 def account_of(
-    schema: Schema,
-    labels: Cells,
-    y: np.ndarray,
-    split: Split,
-    columns: list[Column],
-    origin: Provenance,
-    incomplete: int,
+    schema: Schema, labels: Cells, y: np.ndarray, split: Split, columns: list[Column], origin: Provenance
 ) -> dict[str, Any]:
-    """`incomplete` counts the rows that were dropped for a gap. The notes are the decisions that change the answer."""
-    counts = dict(zip(map(str, schema.classes), np.bincount(y).tolist(), strict=True))
-    notes = [*_about_the_file(origin), *_about_columns(columns), *_about_merges(labels.name, labels.levels.merged)]
+    """The notes are the decisions that change the answer."""
+    counts = dict(zip(map(str, schema.classes), np.bincount(y, minlength=len(schema.classes)).tolist(), strict=True))
+    notes = [*origin.decisions(), *_about_columns(columns)]
+    if not schema.target_is_probability:
+        notes += _about_merges(labels.name, labels.levels.merged)
     if labels.gaps.any():
         notes.append(f"Rows whose label is blank, or a word for a gap such as NA, are not used: {labels.gaps.sum():,}.")
-    if incomplete:
-        notes.append(f"Rows with a gap are not used: {incomplete:,}. To keep them, set data.missing = 'impute'.")
     if len(counts) > 2 and (names := [label for label, count in counts.items() if count == 1]):
         notes.append(f"Only one row has the label {listing(names)}. If that is a slip, correct it.")
     return {
@@ -54,6 +49,7 @@ def account_of(
         "sheet": origin.sheet,
         "split": {part: len(members) for part, members in split._asdict().items()},
         "target": schema.target,
+        "target_is_probability": schema.target_is_probability,
         "classes": counts,
         "positive": schema.classes[1] if len(counts) == 2 else None,
         "terms": len(schema.terms),
@@ -63,17 +59,25 @@ def account_of(
     }
 
 
-def about_gaps(columns: list[Column], missing: str) -> list[str]:
-    gaps = Counter({column.name: column.gaps for column in columns if not column.left_out and missing != "drop"})
-    return Findings(gaps).about_gaps("with each column's median or commonest level")
+def in_observations(schema: Schema, cases: Cases, split: Split) -> dict[str, Any]:
+    """The facts that a table of counts states in observations, and not in rows."""
+    parts = {part: int(cases.weights[members].sum()) for part, members in split._asdict().items()}
+    counts = np.bincount(cases.y, cases.weights, len(schema.classes)).astype(int).tolist()
+    classes = dict(zip(map(str, schema.classes), counts, strict=True))
+    return {"observations": parts, "classes": classes}
 
 
-def _about_the_file(origin: Provenance) -> Iterator[str]:
-    if origin.sheets > 1:
-        yield f"Of the workbook's {origin.sheets} visible sheets, {origin.sheet!r} was read."
-    if origin.title_rows:
-        yield f"Skipped {origin.title_rows:,} title row{'s' * (origin.title_rows != 1)} at the top of the file."
-    yield from origin.notes
+def about_gaps(columns: list[Column], dropped: np.ndarray, usable: np.ndarray) -> list[str]:
+    """What became of the gaps: rows of the weights `dropped` were left out for them, or else they were filled."""
+    gaps = Counter({column.name: column.gaps for column in columns if not column.left_out and column.gaps})
+    if not len(dropped):
+        return Findings(gaps).about_gaps("with each column's median or commonest level")
+    costs = ", ".join(f"{name!r} ({count:,})" for name, count in gaps.most_common(MOST_LISTED))
+    share = f"{dropped.sum() / usable.sum():.0%}{' of the weight' * bool(np.ptp(usable))}"
+    return [
+        f"Left out {len(dropped):,} of {len(usable):,} rows ({share}) for their gaps, in {costs}. To get them "
+        "back, exclude a column, or set data.missing = 'impute', which can bias the p-values."
+    ]
 
 
 def _about_columns(columns: list[Column]) -> Iterator[str]:
@@ -99,14 +103,16 @@ def _about_merges(name: str, merged: dict[str, str]) -> Iterator[str]:
 
 
 def sentence(facts: dict[str, Any]) -> str:
-    parts = ", ".join(f"{count:,} {part}" for part, count in facts["split"].items() if count)
+    parts = ", ".join(f"{count:,} {part}" for part, count in facts.get("observations", facts["split"]).items() if count)
+    parts = f"observations: {parts}" if "observations" in facts else parts
     classes = ", ".join(f"{label!r} ({count:,})" for label, count in list(facts["classes"].items())[:MOST_LISTED])
     sheet = "" if facts["sheet"] is None else f" from the sheet {facts['sheet']!r}"
     positive = "" if facts["positive"] is None else f" The positive class is {str(facts['positive'])!r}."
     decimal = " The decimal mark is a comma." * (facts["decimal"] == ",")
+    kind = "is a probability." if facts["target_is_probability"] else f"has the classes {classes}.{positive}"
     return (
         f"Read {facts['rows_read']:,} rows{sheet} and used {facts['rows_used']:,} ({parts}), with "
-        f"{facts['terms']:,} terms. The target {facts['target']!r} has the classes {classes}.{positive}{decimal}"
+        f"{facts['terms']:,} terms. The target {facts['target']!r} {kind}{decimal}"
     )
 
 

@@ -16,9 +16,8 @@ from jaxlogreg.errors import InputError
 
 LARGEST = 1e150  # its square must be finite
 GAPS = ("", ".", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
-SPREADSHEET_ERROR = (
-    r"^(#(REF|DIV/0|VALUE|NUM|NULL|SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|PYTHON|ERROR)!|#NAME\?|Err:5\d\d)$"
-)
+# Such as #REF! and #NAME?, in any language: #WERT!, #¡VALOR!, and the #NV or #N/D that stands for #N/A.
+SPREADSHEET_ERROR = r"^(#[¡¿]?\p{Lu}{3,}(/0)?[!?]|#NV|#N/[BD]|Err:5\d\d)$"
 DATE = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?"
     r"|\d\d?[- ][A-Za-z]{3,9}[- ,]+\d{2,4}|[A-Za-z]{3,9}\.? \d\d?, \d{4})([T ].*)?$"

@@ -11,16 +11,17 @@ import pyarrow as pa
 from scipy import sparse
 
 from jaxlogreg.core.rows import Observed
-from jaxlogreg.data import account, infer_schema, readers
+from jaxlogreg.data import account, cases, infer_schema, readers, splitting
+from jaxlogreg.data.cases import Cases
 from jaxlogreg.data.cells import Cells, Conventions
 from jaxlogreg.data.readers import ParquetTable, Reading, Source
 from jaxlogreg.data.schema import Findings, Label, Schema
 from jaxlogreg.data.survey import Surveyor
 from jaxlogreg.data.table import Numbers, Table
-from jaxlogreg.errors import InputError
+from jaxlogreg.errors import InputError, listing
 from jaxlogreg.plan.sections import Data
 from jaxlogreg.plan.settings import Settings
-from jaxlogreg.plan.weights import Split, split_rows
+from jaxlogreg.plan.weights import Split, class_totals
 from jaxlogreg.runtime import cluster
 from jaxlogreg.runtime.design import Design, Matrix
 
@@ -33,7 +34,11 @@ class Dataset:
     design: Design  # centred
     y: np.ndarray
     weights: np.ndarray
+    probability: np.ndarray | None  # in place of `y`, which is then the likelier class
+    offset: np.ndarray | None
     groups: np.ndarray | None  # for each row, the number of the group that it stays with
+    is_sampled: bool  # whether the weights are sampling weights
+    deals_counts: bool  # whether they are counts, which are dealt out among folds and drawn one by one
     split: Split
     input_rows: np.ndarray  # where each row of the matrix was in the input
     account: dict[str, Any]
@@ -47,7 +52,7 @@ class Dataset:
     @property
     def observed(self) -> Observed:
         """What the engines are told of each row."""
-        return Observed(self.y)
+        return Observed(self.y if self.probability is None else self.probability, self.offset)
 
     @property
     def training_weights(self) -> np.ndarray:
@@ -67,68 +72,141 @@ class Arrays(NamedTuple):
     weights: Any = None
     split: Any = None
     groups: Any = None
+    out_of: Any = None
+    offset: Any = None
 
 
 def prepare(X: Any, arrays: Arrays, settings: Settings) -> Dataset:
     """Read and check the data."""
     data = settings.data
     source, target = _read(X, arrays, data)
-    surveyor = Surveyor(source, data)
-
-    def per_row(name: str | None, values: Any, role: str) -> Cells | None:
-        return None if name is None and values is None else surveyor.prepared(_column(source, name, values, role))
-
-    labels = surveyor.as_levels(surveyor.prepared(_column(source, target, arrays.y, "y")))
-    weights = _row_weights(per_row(data.weights, arrays.weights, "weights"), source.rows)
-    is_matrix = isinstance(source, Numbers)
+    readers.refuse_misaligned(X, arrays._asdict())
+    surveyor, is_matrix = Surveyor(source, data), isinstance(source, Numbers)
+    given = {
+        role: surveyor.prepared(_column(source, name, values, role))
+        for role, values in arrays._asdict().items()
+        if (name := target if role == "y" else getattr(data, role)) is not None or values is not None
+    }
+    labels = surveyor.as_levels(given["y"])
     if is_matrix and not labels.is_text and labels.gaps.any():
         labels.refuse(labels.gaps, "is not a label. Remove the row.")
-    names = surveyor.feature_names(target)
-    columns, is_complete = surveyor.survey(names)
-
-    is_fit = ~labels.gaps & (weights > 0)
-    rows = np.flatnonzero(is_fit & (is_complete | (data.missing != "drop")))
+    weights, attempts, is_sampled = _weights(given, source.rows, data)
+    names, is_usable = surveyor.feature_names(target), ~labels.gaps & (weights > 0)
+    columns, is_complete = surveyor.survey(names, is_usable)
+    is_used = is_usable & (is_complete | (not settings.drops_incomplete_rows))
+    rows = np.flatnonzero(is_used)
+    of_gaps = account.about_gaps(columns, weights[is_usable & ~is_used], weights[is_usable])
     if len(rows) < jax.process_count():
-        raise InputError("No row is left to fit: each lacks a label, a weight or, with missing = 'drop', a value.")
-    classes, y = infer_schema.learn_classes(labels, rows, data.positive)
-    if len(classes) > 2 and settings.values("threshold") != [0.5]:
-        raise InputError("model.threshold affects no trial: with more than two classes, the likeliest is predicted.")
-    groups, parts = (
-        _groups(per_row(data.groups, arrays.groups, "groups"), rows),
-        per_row(data.split, arrays.split, "split"),
-    )
-    split = _split(parts, rows, y[rows], None if groups is None else groups[rows], classes, data)
+        raise InputError(" ".join(["No row is left to fit: each lacks a label, a weight or a value.", *of_gaps]))
 
-    rules = surveyor.learn_rules(columns, rows[split.train], weights, y)
-    decimal: Any = source.decimal if isinstance(source, Table) and source.from_text else None
+    outcomes = cases.outcomes_of(labels, attempts, rows, data)
+    offset = cases.offsets_of(given["offset"], rows) if "offset" in given else None
+    groups = cases.groups_of(given["groups"], rows) if "groups" in given else None
+    everything = Cases(np.arange(source.rows), outcomes.y, outcomes.probability, weights, offset, groups)
+    _refuse_conflicts(everything, len(outcomes.classes), settings)
+    used = everything.take(rows)
+    deals_counts = not is_sampled and groups is None and _are_whole(used.weights) and bool(used.weights.max() > 1)
+    used = used.as_counted_labels() if deals_counts and settings.resamples else used
+    used, split = splitting.split_cases(used, given.get("split"), deals_counts, data)
+    _refuse_untrained_classes(used.take(split.train), outcomes.classes)
+
+    rules = surveyor.learn_rules(columns, used.row[split.train], used.weights[split.train], used.y[split.train])
     is_numbered = (isinstance(source, Numbers) and not source.open_ended) or not source.provenance.has_header
     schema = Schema(
-        labels.name, classes, list(rules) or names, rules, decimal, surveyor.conventions, labels.keeps_case,
+        target=labels.name,
+        classes=outcomes.classes,
+        columns=list(rules) or names,
+        rules=rules,
+        decimal=source.decimal if isinstance(source, Table) and source.from_text else None,  # type: ignore[arg-type]
+        conventions=surveyor.conventions,
+        target_keeps_case=labels.keeps_case,
         unnamed_width=len(source.names) if is_numbered else None,
-    )  # fmt: skip
-    facts = account.account_of(
-        schema, labels, y[rows], split, columns, source.provenance, int(is_fit.sum()) - len(rows)
+        offset=given["offset"].name if "offset" in given else None,
+        target_is_probability=outcomes.probability is not None,
     )
+    _refuse_idle_baselines(schema, data.baseline)
+    facts = account.account_of(schema, labels, outcomes.y[rows], split, columns, source.provenance)
+    facts["has_weights"] = "weights" in given
+    if deals_counts:
+        facts |= account.in_observations(schema, used, split)
+    if schema.target_is_probability and attempts is None:
+        facts["notes"].append(f"The target {schema.target!r} is fitted as a probability, and not as classes.")
+    if groups is not None and "split" in given:
+        facts["notes"] += splitting.about_divided_groups([groups[used.row[part]] for part in split], "split")
 
-    if is_matrix:  # taking rows out would copy an array that may be larger than memory, so no part uses them
-        split, rows = Split(*(rows[part] for part in split)), np.arange(source.rows)
+    if is_matrix and np.array_equal(used.row, rows) and np.array_equal(used.weights, weights[rows]):
+        # Taking rows out would copy an array that may be larger than memory, so they stay, and no part uses them.
+        used, split = everything, Split._make(rows[part] for part in split)
     # Among processes, a sweep shares out its trials, and an exact fit its rows.
-    held, findings = range(len(rows)) if settings.descent else cluster.share(len(rows)), Findings()
+    held, findings = range(len(used.row)) if settings.descent else cluster.share(len(used.row)), Findings()
     with cluster.sharing_errors():
-        matrix = _encode(source, schema, rows[held.start : held.stop], findings)
-    facts["notes"] += findings.about_levels() + account.about_gaps(columns, data.missing)
+        matrix = _encode(source, schema, used.row[held.start : held.stop], findings)
+    design = Design.of(matrix, held, len(used.row)).centred(split.train)
+    may_leak = len(split.test) and groups is None and not deals_counts
+    facts["notes"] += findings.about_levels() + of_gaps + (splitting.about_repeats(design, split) if may_leak else [])
+    facts["dropped_for_gaps"] = of_gaps[0] if len(rows) < is_usable.sum() else None
     return Dataset(
         schema=schema,
-        design=Design.of(matrix, held, len(rows)).centred(split.train),
-        y=y[rows],
-        weights=weights[rows],
-        groups=None if groups is None else groups[rows],
+        design=design,
+        y=used.y,
+        weights=used.weights,
+        probability=used.probability,
+        offset=used.offset,
+        groups=used.groups,
+        is_sampled=is_sampled,
+        deals_counts=deals_counts,
         split=split,
-        input_rows=rows,
+        input_rows=used.row,
         account=facts,
-        has_own_split=parts is not None,
+        has_own_split="split" in given,
         can_be_read_again=data.source is not None and all(array is None for array in arrays),
     )
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    return bool(np.array_equal(values, np.rint(values)))
+
+
+def _weights(given: dict[str, Cells], rows: int, data: Data) -> tuple[np.ndarray, np.ndarray | None, bool]:
+    """Each row's weight, times any attempts; those attempts; and whether the weights are sampling weights."""
+    if data.weight_kind and "weights" not in given:
+        raise InputError("data.weight_kind affects no trial: there are no weights. Name their column, or remove it.")
+    weights = cases.weights_of(given.get("weights"), rows)
+    is_sampled = data.weight_kind == "sampling" or (data.weight_kind is None and not _are_whole(weights))
+    if is_sampled:  # their scale means nothing, and Firth's prior must not feel it
+        weights = weights / weights[weights > 0].mean()
+    attempts = cases.weights_of(given["out_of"], rows, "number of attempts") if "out_of" in given else None
+    return weights if attempts is None else weights * attempts, attempts, is_sampled
+
+
+def _refuse_conflicts(everything: Cases, classes: int, settings: Settings) -> None:
+    if classes > 2 and settings.values("threshold") != [0.5]:
+        raise InputError("model.threshold affects no trial: with more than two classes, the likeliest is predicted.")
+    if classes > 2 and everything.offset is not None:
+        raise InputError(f"An offset needs two classes, but the target has {classes}. Remove data.offset.")
+    if everything.probability is not None and settings.values("class_weight") != ["none"]:
+        raise InputError("model.class_weight needs classes, and not proportions or data.out_of. Remove it.")
+
+
+def _refuse_untrained_classes(training: Cases, classes: list[Label]) -> None:
+    totals = class_totals(
+        training.weights[None], training.y if training.probability is None else training.probability, len(classes)
+    )
+    for label in np.flatnonzero(totals[0] == 0):
+        raise InputError(
+            f"The split has no train row of the class {classes[label]!r}. Move some there, or try another split_seed."
+        )
+
+
+def _refuse_idle_baselines(schema: Schema, baselines: list[str]) -> None:
+    names = [*schema.level_terms, *[schema.target] * (not schema.target_is_probability)]
+    owners = [[name for name in names if infer_schema.level_in(entry, name) is not None] for entry in baselines]
+    for entry, own in zip(baselines, owners, strict=True):
+        if not own or owners.count(own) > 1:
+            raise InputError(
+                f"data.baseline {entry!r} must be column[level], once for each of {listing(names)}. "
+                "For a column of numbers, also list it in data.categorical."
+            )
 
 
 def _read(X: Any, arrays: Arrays, data: Data) -> tuple[Source, str | None]:
@@ -156,49 +234,12 @@ def _column(source: Source, name: str | None, values: Any, role: str) -> Cells:
     return Table(pa.table({name: values})).cells(name)
 
 
-def _row_weights(cells: Cells | None, rows: int) -> np.ndarray:
-    if cells is None:
-        return np.ones(rows)
-    weights = cells.numbers()
-    if (wrong := ~(weights >= 0)).any():
-        cells.refuse(wrong, "is not a weight. Give every row a number, 0 or more.")
-    if not weights.any():
-        raise InputError("Every row weight is zero. Give some rows a positive weight.")
-    return weights
-
-
-def _groups(cells: Cells | None, rows: np.ndarray) -> np.ndarray | None:
-    if cells is None:
-        return None
-    codes = cells.under(Conventions.with_gaps([]), keeps_case=True).levels.codes  # an identifier may be any word
-    if (wrong := np.isin(np.arange(len(codes)), rows[codes[rows] < 0])).any():
-        cells.refuse(wrong, "names no group. Give every row one.")
-    if len(np.unique(codes[rows])) < 2:
-        raise InputError(f"All rows are in one group of {cells.name!r}. Choose a column with several, or none.")
-    return codes.clip(0)
-
-
-def _split(
-    parts: Cells | None, rows: np.ndarray, y: np.ndarray, groups: np.ndarray | None, classes: list[Label], data: Data
-) -> Split:
-    """The parts that the user has named for `rows`, or else random ones."""
-    if parts is None:
-        split = split_rows(y, data.validation, data.test, data.split_seed, groups)
-    else:
-        part, _ = parts.places(list(Split._fields))
-        if (wrong := np.isin(np.arange(len(part)), rows[part[rows] < 0])).any():
-            parts.refuse(wrong, "names no part of the split. Write train, validation or test.")
-        split = Split(*(np.flatnonzero(part[rows] == number) for number in range(len(Split._fields))))
-    for label in np.flatnonzero(np.bincount(y[split.train], minlength=len(classes)) == 0):
-        remedy = "Try another data.split_seed." if parts is None else "Move some there."
-        raise InputError(f"The split has no train row of the class {classes[label]!r}. {remedy}")
-    return split
-
-
 def _encode(source: Source, schema: Schema, rows: np.ndarray, findings: Findings) -> Matrix:
     """The matrix of these ascending rows."""
     if isinstance(source, Numbers):
         matrix = schema.encode(source, findings)
+        if not np.all(np.diff(rows) == 1):
+            return matrix[rows]
         return matrix if len(rows) == source.rows else matrix[rows[0] : rows[-1] + 1]
 
     def blocks() -> Iterator[Matrix]:
@@ -207,7 +248,9 @@ def _encode(source: Source, schema: Schema, rows: np.ndarray, findings: Findings
             mine = rows[slice(*np.searchsorted(rows, [done, done + batch.rows]))] - done
             done += batch.rows
             if len(mine):
-                yield schema.encode(batch if len(mine) == batch.rows else batch.take(mine), findings)
+                yield schema.encode(
+                    batch if len(mine) == batch.rows and np.all(np.diff(mine)) else batch.take(mine), findings
+                )
 
     shape = len(rows), len(schema.terms) - 1
     if schema.is_sparse:

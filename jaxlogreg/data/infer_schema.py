@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from jaxlogreg.data.cells import PLAIN_NUMBER, Cells, key
 from jaxlogreg.data.schema import Kind, Label, Rule, read_numbers
-from jaxlogreg.errors import InputError, listing
+from jaxlogreg.errors import InputError, listing, suggestion
 
 MAX_LEVELS = 100_000
 MAX_CLASSES = 200
@@ -21,7 +21,25 @@ def gaps_of(cells: Cells, kind: Kind) -> np.ndarray:
     return cells.gaps if kind == "category" else np.isnan(read_numbers(cells, kind))
 
 
-def learn_rule(cells: Cells, kind: Kind, rows: np.ndarray, weights: np.ndarray) -> tuple[Rule, np.ndarray]:
+def baseline_among(levels: list[str], cells: Cells, baselines: list[str]) -> int:
+    """The place of the level that `column[level]` names for this column, or else 0."""
+    places = {key(level, cells.keeps_case): at for at, level in enumerate(levels)}
+    for level in (level for entry in baselines if (level := level_in(entry, cells.name)) is not None):
+        if key(level, cells.keeps_case) not in places:
+            raise InputError(f"data.baseline: {cells.name!r} has no level {level!r}. {suggestion(level, levels)}")
+        return places[key(level, cells.keeps_case)]
+    return 0
+
+
+def level_in(entry: str, column: str) -> str | None:
+    """The level of `column[level]`, or None if the entry is about another column."""
+    starts = [at for at, mark in enumerate(entry) if mark == "[" and key(entry[:at]) == key(column)]
+    return entry[starts[0] + 1 : -1] if starts and entry.endswith("]") else None
+
+
+def learn_rule(
+    cells: Cells, kind: Kind, rows: np.ndarray, weights: np.ndarray, baselines: list[str]
+) -> tuple[Rule, np.ndarray]:
     """The column's rule, learnt from the training `rows` and their weights, and its values there as numbers."""
     if kind == "category":
         codes, levels, _ = cells.levels
@@ -31,7 +49,7 @@ def learn_rule(cells: Cells, kind: Kind, rows: np.ndarray, weights: np.ndarray) 
     known = ~np.isnan(values)
     if not known.any():
         raise InputError(f"Column {cells.name!r} has no value in the training rows. Put it in data.exclude.")
-    flag_gaps = bool(np.sum(~known) >= FLAGGED_GAPS)
+    flag_gaps = bool(max(np.sum(~known), weights[~known].sum()) >= FLAGGED_GAPS)  # a row may count many
     if kind == "number" or kind == "date":
         return Rule(
             kind, _median(values[known], weights[known]), [], flag_gaps, kind == "number" and cells.in_percent
@@ -42,6 +60,8 @@ def learn_rule(cells: Cells, kind: Kind, rows: np.ndarray, weights: np.ndarray) 
     seen = np.flatnonzero(counts)
     if len(seen) > MAX_LEVELS:
         raise InputError(f"Column {cells.name!r} has {len(seen):,} levels; the limit is {MAX_LEVELS:,}. Exclude it.")
+    first = baseline_among([levels[at] for at in seen], cells, baselines)
+    seen = np.r_[seen[first], np.delete(seen, first)]
     return Rule(
         kind, int(counts[seen].argmax()), [levels[at] for at in seen], flag_gaps, keeps_case=cells.keeps_case
     ), values
@@ -65,7 +85,9 @@ def gives_away(values: np.ndarray, y: np.ndarray) -> bool:
     return bool(by_chance >= 8 and np.sum(labels[1:] != labels[:-1]) - np.count_nonzero(shares) < 0.15 * by_chance)
 
 
-def learn_classes(cells: Cells, rows: np.ndarray, positive: Label | None) -> tuple[list[Label], np.ndarray]:
+def learn_classes(
+    cells: Cells, rows: np.ndarray, positive: Label | None, baselines: list[str]
+) -> tuple[list[Label], np.ndarray]:
     """The classes among `rows`, the positive one last, and the class of every row (0 if it has none)."""
     if not cells.is_text and len(pc.unique(cells.values[: 100 * MAX_CLASSES])) > MAX_CLASSES:
         raise _continuous(cells, f"more than {MAX_CLASSES}")
@@ -94,6 +116,9 @@ def learn_classes(cells: Cells, rows: np.ndarray, positive: Label | None) -> tup
             raise InputError(f"data.positive must be one of two labels, but the labels are {listing(labels)}.")
         if keys[0] == wanted:
             seen, labels = seen[::-1], labels[::-1]
+    if (first := baseline_among([levels[at] for at in seen], cells, baselines)) and positive is not None:
+        raise InputError(f"data.baseline and data.positive both order the classes of {cells.name!r}. Remove one.")
+    seen, labels = ([each[first], *each[:first], *each[first + 1 :]] for each in (seen, labels))  # type: ignore[assignment]
     place = np.zeros(len(levels) + 1, np.int32)
     place[seen] = range(len(seen))
     return labels, place[codes]

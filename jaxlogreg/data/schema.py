@@ -1,5 +1,6 @@
 """The schema: how columns become terms and labels become classes. A model carries its own."""
 
+import itertools
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -45,6 +46,10 @@ class Findings:
 
     gaps: Counter[str] = field(default_factory=Counter)
     unseen: dict[str, Counter[str]] = field(default_factory=dict)
+    assumptions: set[str] = field(default_factory=set)  # about how new rows are laid out
+
+    def about_new_rows(self) -> list[str]:
+        return sorted(self.assumptions) + self.about_levels() + self.about_gaps("as in training")
 
     def about_gaps(self, how: str) -> list[str]:
         gaps = [f"{name!r} ({count:,})" for name, count in self.gaps.items() if count]
@@ -71,6 +76,8 @@ class Schema:
     conventions: Conventions = field(default_factory=Conventions)
     target_keeps_case: bool = False
     unnamed_width: int | None = None  # the number of columns in training, if they were only numbered: x1, x2, …
+    offset: str | None = None  # the column that is added to the logit
+    target_is_probability: bool = False  # a fraction, or successes out of attempts
 
     @cached_property
     def terms(self) -> list[str]:
@@ -87,6 +94,19 @@ class Schema:
         return list(terms)
 
     @property
+    def owners(self) -> list[str]:
+        """The column that each term comes from, after the intercept."""
+        return [name for name in self.columns for _ in (self.rules[name].suffixes() if self.rules else [""])]
+
+    @property
+    def level_terms(self) -> dict[str, range]:
+        """For each categorical column, the numbers of its levels' terms."""
+        sizes = [len(rule.suffixes()) for rule in self.rules.values()]
+        starts = dict(zip(self.rules, itertools.accumulate(sizes, initial=1), strict=False))
+        categories = {name: rule for name, rule in self.rules.items() if rule.kind == "category"}
+        return {name: range(starts[name], starts[name] + len(rule.levels) - 1) for name, rule in categories.items()}
+
+    @property
     def is_sparse(self) -> bool:
         return sum(len(rule.levels) for rule in self.rules.values()) > DENSE_LEVELS
 
@@ -101,7 +121,7 @@ class Schema:
     def encode(self, source: Table | Numbers, findings: Findings) -> Matrix:
         """The matrix of terms, without the intercept."""
         if isinstance(source, Numbers):
-            return self._from_numbers(source)
+            return self._from_numbers(source, findings)
         if absent := [name for name in self.columns if not source.has(name)]:
             raise InputError(f"The data lacks the model's column {listing(absent)}. Add it, with blanks for gaps.")
         parts: list[Matrix] = [np.zeros((source.rows, 0))]
@@ -138,7 +158,7 @@ class Schema:
             part = np.where(gaps, rule.fill, values)[:, None]
         return [part, gaps[:, None].astype(float)] if rule.flag_gaps else [part]
 
-    def _from_numbers(self, source: Numbers) -> Matrix:
+    def _from_numbers(self, source: Numbers, findings: Findings) -> Matrix:
         matrix = source.matrix
         if any(rule.kind != "number" or rule.flag_gaps for rule in self.rules.values()):
             raise InputError("This model was trained on a table with categories or gaps. Pass a table, not an array.")
@@ -146,6 +166,8 @@ class Schema:
             place = {name: at for at, name in enumerate(source.names)}
             if not all(name[:1] == "f" and name[1:].isdigit() for name in self.columns):
                 raise InputError(f"A libsvm file lacks the model's columns {listing(self.columns)}. Pass a table.")
+            if matrix.nnz and matrix.indices.max() > (last := max(int(name[1:]) for name in self.columns)):
+                findings.assumptions.add(f"Indices above {last:,} have no term in the model, and were not used.")
             padded = sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), (source.rows, len(place) + 1))
             matrix = padded[:, [place.get(name, len(place)) for name in self.columns]]
         elif source.names != self.columns and self._is_chosen_by_name(source):
@@ -155,6 +177,8 @@ class Schema:
                 f"X has {matrix.shape[1]} columns, but the model has {len(self.columns)}. Give those that it was "
                 f"trained on: {listing(self.columns)}."
             )
+        elif len(self.columns) > 1 and not set(self.columns) <= set(source.names) and self.rules:
+            findings.assumptions.add(f"An array has no names, so its columns were read as {listing(self.columns)}.")
         refuse_non_finite(matrix, self.columns)
         return matrix
 

@@ -43,22 +43,27 @@ class Surveyor:
 
     def feature_names(self, target: str | None) -> list[str]:
         source, data = self.source, self.data
-        reserved = [name for name in (target, data.weights, data.split, data.groups) if name and source.has(name)]
+        reserved = [
+            name
+            for name in (target, data.weights, data.split, data.groups, data.out_of, data.offset)
+            if name and source.has(name)
+        ]
         excluded = {source.find(name) for name in (*reserved, *data.exclude)}
         names = list(dict.fromkeys(map(source.find, data.features))) if data.features else source.names
         if data.features and (clash := excluded.intersection(names)):
             raise InputError(
-                f"{min(clash)!r} is in data.features, but is also the target, the weights, the split, the groups or "
-                "excluded. Remove it from one."
+                f"{min(clash)!r} is in data.features, but is also excluded, or has another role such as the "
+                "target. Remove it from one."
             )
         if not (names := [name for name in names if name not in excluded]):
             raise InputError("The data has no column to predict from.")
         return names
 
-    def survey(self, names: list[str]) -> Survey:
-        """What each column of a table is."""
+    def survey(self, names: list[str], is_usable: np.ndarray) -> Survey:
+        """What each column of a table is. Gaps are counted in the rows that could be used."""
         source, data = self.source, self.data
         is_complete, categorical = np.ones(source.rows, bool), {source.find(name) for name in data.categorical}
+        categorical -= {source.find(data.target)} if data.target else set()
         if isinstance(source, Numbers):
             if categorical or data.gaps is not None:
                 raise InputError("data.categorical and data.gaps need a table, not an array or a libsvm file.")
@@ -73,7 +78,9 @@ class Surveyor:
         for cells in (self.prepared(source.cells(name)) for name in names):
             kind, reason = ("category", None) if cells.name in categorical else kinds.kind_of(cells)
             reason = "the stored index of a data frame" if cells.name in source.index_names else reason
-            columns.append(Column(cells.name, kind, int(cells.gaps.sum()), None if data.features else reason))
+            columns.append(
+                Column(cells.name, kind, int(cells.gaps[is_usable].sum()), None if data.features else reason)
+            )
             if not columns[-1].left_out:
                 is_complete &= ~infer_schema.gaps_of(cells, kind)
         if all(column.left_out for column in columns):
@@ -84,15 +91,17 @@ class Surveyor:
     def learn_rules(
         self, columns: list[Column], training: np.ndarray, weights: np.ndarray, y: np.ndarray
     ) -> dict[str, Rule]:
-        """The rule of each column that is used. What is found on the way is noted in `columns`."""
+        """The rule of each column that is used, from the `training` rows with their weights and classes.
+
+        What is found on the way is noted in `columns`."""
         rules = {}
         for column in (column for column in columns if not column.left_out):
             cells = self.prepared(self.source.cells(column.name))
             if column.kind == "category":
                 cells = self.as_levels(cells)
                 column.merged = cells.levels.merged
-            rule, values = infer_schema.learn_rule(cells, column.kind, training, weights[training])
-            column.levels, column.gives_away = len(rule.levels), infer_schema.gives_away(values, y[training])
+            rule, values = infer_schema.learn_rule(cells, column.kind, training, weights, self.data.baseline)
+            column.levels, column.gives_away = len(rule.levels), infer_schema.gives_away(values, y)
             column.has_no_term = not rule.suffixes()
             column.counts_rows = (
                 column.kind == "number" and not self.data.features and kinds.counts_its_rows(cells.numbers())

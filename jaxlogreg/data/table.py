@@ -30,6 +30,13 @@ class Provenance:
     sheets: int = 0  # that are visible
     notes: tuple[str, ...] = ()
 
+    def decisions(self) -> Iterator[str]:
+        if self.sheets > 1:
+            yield f"Of the workbook's {self.sheets} visible sheets, {self.sheet!r} was read."
+        if self.title_rows:
+            yield f"Skipped {self.title_rows:,} title row{'s' * (self.title_rows != 1)} at the top of the file."
+        yield from self.notes
+
 
 class Named:
     """Columns that are found by name, exactly or else whatever the case and spaces."""

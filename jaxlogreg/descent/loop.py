@@ -67,7 +67,8 @@ def _score(params: Params, knobs: Knobs, examples: Examples, rows: Selection, lo
         z, y = batch.rows.logits(params), batch.observed.y
         log_loss = losses.values(losses.CROSS_ENTROPY, z, y)
         own_loss = log_loss if loss == losses.CROSS_ENTROPY else losses.values(loss, z, y)
-        is_correct = (model.decide(z, knobs.threshold) == y.astype(int)).astype(z.dtype)
+        decided = model.decide(z, knobs.threshold)
+        is_correct = jnp.where(decided == 1, y, 1 - y) if model.is_binary(z) else (decided == y).astype(z.dtype)
         weights, scoring = batch.weights, batch.scoring_weights
         return tuple(map(jnp.sum, (weights * own_loss, weights, scoring * log_loss, scoring * is_correct, scoring)))
 

@@ -1,6 +1,7 @@
 """The covariance of an unpenalised or Firth fit."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from jax import Array
@@ -9,16 +10,18 @@ from jaxlogreg.core import linear
 from jaxlogreg.exact import whitening
 from jaxlogreg.exact.task import ExactTask
 from jaxlogreg.runtime import slabs
-from jaxlogreg.runtime.design import Theta
+from jaxlogreg.runtime.design import Design, Theta, dense, with_ones
 
 WELL_CONDITIONED = 1e-7  # with a smaller eigenvalue, the inverse would lose more digits than a table shows
 
 
-def standard_errors(task: ExactTask, weights: np.ndarray, theta: Theta, groups: np.ndarray | None) -> np.ndarray:
-    """Errors of θ without its baseline, where each row counts as many observations as its weight.
+def covariance(
+    task: ExactTask, weights: np.ndarray, theta: Theta, groups: np.ndarray | None, sampled: bool
+) -> np.ndarray:
+    """That of the flattened θ, which has no baseline.
 
-    They come from the inverse Fisher information. Class weights are no counts, and get a sandwich. So do groups, whose
-    rows are not independent.
+    If each row counts as many independent observations as its weight, it is the inverse Fisher information. With
+    groups, `sampled` weights or class weights, it is a sandwich.
     """
     likelihood, only = task.likelihood(weights[None], penalised=False), np.arange(1)
     point = task.design.to_points(theta)[None]
@@ -30,17 +33,48 @@ def standard_errors(task: ExactTask, weights: np.ndarray, theta: Theta, groups: 
 
     if groups is not None:
         totals = likelihood.group_gradients(point, groups)
-        covariance = inverse @ totals.T @ totals @ inverse * (len(totals) / (len(totals) - 1))
-    elif task.class_weight == "none":
-        covariance = inverse / weights.sum()
+        found = inverse @ (totals.T @ totals) @ inverse * _small_sample_factor(len(totals))
+    elif sampled or task.class_weight != "none":
+        observations = 1 if sampled else np.where(weights > 0, weights, 1)
+        (spread,) = replace(likelihood, weights=likelihood.weights**2 / observations).gradient_spreads(point, only)
+        found = inverse @ spread @ inverse * (_small_sample_factor(int(np.sum(weights > 0))) if sampled else 1)
     else:
-        squared_shares = likelihood.weights**2 / np.where(weights > 0, weights, 1)
-        covariance = inverse @ replace(likelihood, weights=squared_shares).gradient_spreads(point, only)[0] @ inverse
+        found = inverse / weights.sum()
 
-    terms = theta.shape[1]
-    to_theta = likelihood.design.to_theta(np.eye(terms))
-    blocks = [covariance[start : start + terms, start : start + terms] for start in range(0, theta.size, terms)]
-    return np.sqrt([np.sum(block @ to_theta * to_theta, 0) for block in blocks])
+    # The same change of coordinates is made to each output's terms, along both axes.
+    for _ in range(2):
+        found = likelihood.design.to_theta(found.reshape(theta.size, *theta.shape)).reshape(theta.size, -1).T
+    return np.asarray(found)
+
+
+def effective_groups(design: Design, curvatures: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """For each term, the number of equal groups, or else rows, that its information is spread over.
+
+    A fit leaves no residual in a group that alone decides a term, so a sandwich then gives it no variance.
+    """
+
+    def weighted(span: slice) -> np.ndarray:
+        return np.asarray(dense(with_ones(design.block(span))) * np.sqrt(curvatures[span, None]))
+
+    (information,) = design.fold(lambda span: ((rows := weighted(span)).T @ rows,))
+    units = np.sqrt(np.outer(information.diagonal(), information.diagonal()))
+    contrasts = design.to_theta(np.linalg.pinv(information / units, hermitian=True) / units)
+
+    def visit(span: slice) -> tuple[Any, ...]:
+        shares = (weighted(span) @ contrasts) ** 2
+        if groups is None:
+            return shares.sum(0), np.sum(shares**2, 0)
+        totals = np.zeros((groups.max() + 1, shares.shape[1]))
+        np.add.at(totals, groups[span], shares)
+        return (totals,)
+
+    found = design.fold(visit)
+    total, squares = found if groups is None else (found[0].sum(0), np.sum(found[0] ** 2, 0))
+    return np.asarray(total**2 / squares)
+
+
+def _small_sample_factor(independent: int) -> float:
+    return independent / max(independent - 1, 1)
 
 
 def _invert(hessian: Array) -> tuple[Array, Array]:

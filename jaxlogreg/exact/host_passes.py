@@ -106,13 +106,15 @@ class HostPasses:
 
     def group_gradients(self, point: Points, groups: np.ndarray, count: int) -> np.ndarray:
         """(groups, outputs, terms), for one trial under the first weighting."""
-
-        def visit(span: slice, slab: slice, block: Matrix) -> list[np.ndarray]:
+        totals = np.zeros((count, *point.shape[1:]))
+        for span in self._design.spans(self._size):
+            block = self._design.block(span)
             _, (slopes,) = self._by_row(derivatives.loss_and_slopes, span, np.arange(1), trial_logits(block, point))
-            places, whole = (groups[span], np.arange(block.shape[0])), sparse.csr_array(with_ones(block))
-            return [np.stack([dense(sparse.csr_array((own, places), (count, len(own))) @ whole) for own in slopes], 1)]
-
-        return self._total(visit, trials=1)[0]
+            present, places = np.unique(groups[span], return_inverse=True)
+            for output, own in enumerate(slopes):
+                by_group = sparse.csr_array((own, (places, np.arange(len(own)))))
+                totals[present, output] += dense(by_group @ with_ones(block))
+        return np.asarray(self._design.from_all(totals[None]).sum(0))
 
     def row_variances(self, span: slice, point: Points, weighting: np.ndarray) -> np.ndarray:
         """For one trial, the weighted trace of each row's curvature, over a span of any length."""

@@ -64,6 +64,7 @@ class Problem:
     weighting: np.ndarray
     terms: Terms
     prior_weight: np.ndarray  # of Firth's prior: 1 / the total weight of the rows, or 0 for any other fit
+    freedom: np.ndarray | None = None  # projections onto the moves that each trial may make, if any are barred
 
     @classmethod
     def of(
@@ -110,20 +111,29 @@ class Problem:
 
     def subset(self, trials: np.ndarray) -> "Problem":
         terms = slabs.take(self.terms, trials)
-        return replace(self, weighting=self.weighting[trials], terms=terms, prior_weight=self.prior_weight[trials])
+        own = slabs.take(
+            {"weighting": self.weighting, "prior_weight": self.prior_weight, "freedom": self.freedom}, trials
+        )
+        return replace(self, terms=terms, **own)
 
     def evaluate(self, points: Points, trials: np.ndarray) -> Evaluation:
         """The loss, less any prior, and its gradient at a point of each of these trials."""
         loss, gradient = self.likelihood.evaluate(points, self.weighting[trials])
-        if not self.is_firth:
-            return Evaluation(loss, gradient)
-        prior, slope = firth.log_prior(self.likelihood, points, self.weighting[trials])
-        share = self.prior_weight[trials]
-        return Evaluation(loss - share * prior, gradient - share[:, None, None] * slope)
+        if self.is_firth:
+            prior, slope = firth.log_prior(self.likelihood, points, self.weighting[trials])
+            share = self.prior_weight[trials]
+            loss, gradient = loss - share * prior, gradient - share[:, None, None] * slope
+        if self.freedom is not None:
+            gradient = (self.freedom[trials] @ gradient.reshape(len(trials), -1, 1)).reshape(gradient.shape)
+        return Evaluation(loss, gradient)
 
     def hessians(self, points: Points, trials: np.ndarray) -> np.ndarray:
-        """The Hessians of the loss, without the ridge."""
-        return self.likelihood.hessians(points, self.weighting[trials])
+        """The Hessians of the loss, without the ridge. Along a barred move, each is the identity."""
+        hessians = self.likelihood.hessians(points, self.weighting[trials])
+        if self.freedom is None:
+            return hessians
+        free = self.freedom[trials]
+        return np.asarray(free @ hessians @ free + np.eye(free.shape[1]) - free)
 
     def limits(self, tol: float | None) -> Limits:
         reach = self.terms.reach / self.terms.unit

@@ -1,5 +1,8 @@
 """Is there a direction along which no row's fit gets worse and some get better? A linear program decides."""
 
+from contextlib import suppress
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
@@ -11,6 +14,8 @@ MARGIN = 1e-7  # and a direction counts only if it puts some row further than th
 FEASIBILITY = 1e-10  # the program's own tolerance, which must be under OVERLAP
 LEAST_NEW_ROWS = 200
 NEW_ROWS_A_TERM = 4
+BLAMED = 1e-6  # of the largest part in a separation: a smaller one is the program's rounding
+MOST_SUSPECTS = 100  # each costs a program
 
 
 class ProgramError(Exception):
@@ -24,12 +29,14 @@ def separating_terms(likelihood: Likelihood, weighting: int) -> np.ndarray | Non
     """
     from scipy.optimize import linprog  # slow to import, and seldom needed
 
-    design, y, classes = likelihood.design, likelihood.observed.y, likelihood.classes
+    design, classes, labels = likelihood.design, likelihood.classes, likelihood.observed.y
     weights = likelihood.weights[weighting]
     sizes = rank.typical_sizes(design, weights)
+    # A row whose label is a fraction is of both classes, so a separating direction must leave it where it is.
+    y, is_mixed = labels.astype(int), labels != np.floor(labels)
 
     def visit_totals(span: slice) -> tuple[np.ndarray]:
-        votes = (classes * np.eye(classes)[y[span]] - 1) * (weights[span, None] > 0)
+        votes = (classes * np.eye(classes)[y[span]] - 1) * ((weights[span] > 0) & ~is_mixed[span])[:, None]
         return (votes.T[1:] @ rank.unit_rows(design.block(span), sizes),)
 
     def margins(direction: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -38,8 +45,8 @@ def separating_terms(likelihood: Likelihood, weighting: int) -> np.ndarray | Non
         def visit(span: slice) -> tuple[np.ndarray]:
             scores = np.pad(rank.unit_rows(design.block(span), sizes) @ direction.T, ((0, 0), (1, 0)))
             own = np.take_along_axis(scores, y[span, None], 1)[:, 0]
-            rows = np.column_stack([own - scores.max(1), own - scores.min(1)])
-            return (rows * (weights[span, None] > 0),)
+            least = np.where(is_mixed[span], -np.ptp(scores, 1), own - scores.max(1))
+            return (np.column_stack([least, own - scores.min(1)]) * (weights[span, None] > 0),)
 
         return tuple(design.fold(visit, lambda a, b: np.concatenate([a, b]))[0].T)
 
@@ -53,13 +60,38 @@ def separating_terms(likelihood: Likelihood, weighting: int) -> np.ndarray | Non
         worst = np.argsort(least, kind="stable")[: max(LEAST_NEW_ROWS, NEW_ROWS_A_TERM * totals.size)]
         seen = np.union1d(seen, worst[least[worst] < -OVERLAP])
         rows = sparse.csr_array(rank.unit_rows(design.subsample(seen).block(slice(0, len(seen))), sizes))
-        leads = _leads(rows, y[seen], classes)
+        twice = np.flatnonzero(is_mixed[seen])
+        leads = _leads(
+            sparse.vstack([rows, rows[twice]], format="csr"), np.r_[y[seen], np.ones(len(twice), int)], classes
+        )
         costs = -totals.ravel() / np.abs(totals).max()
         options = {"primal_feasibility_tolerance": FEASIBILITY}
         answer = linprog(costs, -leads, np.zeros(leads.shape[0]), bounds=(-1, 1), options=options)
         if not answer.success:
             raise ProgramError(answer.message)
         direction = answer.x.reshape(totals.shape)
+
+
+def fewest_columns(likelihood: Likelihood, blame: np.ndarray) -> np.ndarray:
+    """Columns that separate the classes under the first weighting, and of which none can be spared.
+
+    `blame` has each column's part in one separating direction. If any one column is enough, it is found.
+    """
+
+    def separates(columns: np.ndarray) -> bool:
+        with suppress(ProgramError):
+            return separating_terms(replace(likelihood, design=likelihood.design.select(columns)), 0) is not None
+        return False
+
+    suspects = np.argsort(-blame, kind="stable")
+    for column in suspects[:MOST_SUSPECTS, None]:
+        if separates(column):
+            return np.asarray(column)
+    needed = suspects[blame[suspects] > BLAMED * blame.max()]
+    for column in needed[::-1] if len(needed) <= MOST_SUSPECTS else ():
+        fewer = needed[needed != column]
+        needed = fewer if len(fewer) > 1 and separates(fewer) else needed
+    return needed
 
 
 def _leads(rows: sparse.csr_array, y: np.ndarray, classes: int) -> sparse.csr_array:

@@ -56,6 +56,9 @@ def intercepts_only(problem: Problem) -> Points:
     log_shares = np.log(np.maximum(shares, ABSENT_CLASS / likelihood.design.rows))[problem.weighting]
     points = np.zeros(problem.shape)
     points[..., 0] = (log_shares - log_shares[:, :1])[:, -likelihood.outputs :]
+    if likelihood.observed.offset is not None:
+        mean_offsets = likelihood.weights @ likelihood.observed.offset / likelihood.weights.sum(1)
+        points[..., 0] -= mean_offsets[problem.weighting, None]
     return points
 
 

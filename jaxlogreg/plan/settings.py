@@ -84,6 +84,17 @@ class Settings:
         is_noisy = any(map(optimizers.is_noisy, self.values("optimizer")))
         return (minibatches and any(self.values("shuffle"))) or "normal" in self.values("init") or is_noisy
 
+    @property
+    def drops_incomplete_rows(self) -> bool:
+        """Filled gaps bias tests, so by default a fit that reports any uses complete rows."""
+        reports_tests = not self.descent and not self.axes and not self.model.l1 and not self.model.l2
+        return reports_tests if self.data.missing is None else self.data.missing == "drop"
+
+    @property
+    def resamples(self) -> bool:
+        """Whether any rows are held out or drawn."""
+        return bool(self.data.validation or self.data.test or self.model.bootstrap or (self.axes and not self.descent))
+
     def keywords_of(self, optimizer: Any) -> list[str]:
         """The optimizer keywords that were given and that this optimizer uses."""
         given = [keyword for keyword in optimizers.KEYWORDS if keyword in self.given]

@@ -1,11 +1,13 @@
 """The rows of each trial: splits, folds, bootstrap counts and class weights."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxlogreg.errors import InputError
 from jaxlogreg.runtime.threads import cores, in_threads
+
+EXACT_DEALING = 10**9  # the most observations that NumPy can draw from without replacement
 
 
 class Split(NamedTuple):
@@ -14,6 +16,11 @@ class Split(NamedTuple):
     train: np.ndarray
     validation: np.ndarray
     test: np.ndarray
+
+    @classmethod
+    def of(cls, part: np.ndarray) -> "Split":
+        """From the number of each row's part."""
+        return cls._make(np.flatnonzero(part == number) for number in range(len(cls._fields)))
 
 
 def _shuffled_classes(y: np.ndarray, seed: int) -> list[np.ndarray]:
@@ -39,7 +46,7 @@ def split_rows(y: np.ndarray, validation: float, test: float, seed: int, groups:
         tested, held = (min(round(len(members) * share), len(members) - 1) for share in (test, test + validation))
         part[members[:held]] = 1
         part[members[:tested]] = 2
-    split = Split(*(np.flatnonzero(part[place] == number) for number in range(3)))
+    split = Split.of(part[place])
     for name, share in (("validation", validation), ("test", test)):
         if share and not len(getattr(split, name)):
             raise InputError(f"{_counted(strata, groups)} are too few to hold out {name} rows. Set data.{name} = 0.")
@@ -60,18 +67,36 @@ def _counted(strata: np.ndarray, groups: np.ndarray | None) -> str:
     return f"{len(strata)} {'rows' if groups is None else 'groups'}"
 
 
-def are_counts(weights: np.ndarray) -> bool:
-    return bool(weights.max() > 1 and np.array_equal(weights, np.rint(weights)))
+def deal_counts(counts: np.ndarray, y: np.ndarray, shares: Any, seed: int) -> np.ndarray:
+    """The observations that each row counts, dealt at random into (parts, rows), class by class.
+
+    The first part gets what rounding leaves over, and always some of each class.
+    """
+    random, dealt = np.random.default_rng(seed), np.zeros((len(shares), len(counts)))
+    for rows in (np.flatnonzero((y == label) & (counts > 0)) for label in np.unique(y)):
+        left = counts[rows].astype(np.int64)
+        total = int(left.sum())
+        for part, size in enumerate(np.diff(np.rint(np.cumsum([0, *shares[1:]]) * total)).astype(int), 1):
+            size = max(0, min(size, int(left.sum()) - 1))
+            if total < EXACT_DEALING:
+                drawn = random.multivariate_hypergeometric(left, size)
+            else:
+                drawn = random.binomial(left, size / left.sum())
+            dealt[part, rows], left = drawn, left - drawn
+        dealt[0, rows] = left
+    return dealt
 
 
-def resample(weights: np.ndarray, seed: int, replicates: range, groups: np.ndarray | None = None) -> np.ndarray:
+def resample(
+    weights: np.ndarray, seed: int, replicates: range, groups: np.ndarray | None = None, are_counts: bool = False
+) -> np.ndarray:
     """Bootstrap counts (replicates, rows). A replicate depends on its seed and number alone.
 
-    Groups are drawn whole. Otherwise, whole-number weights stand for repeated rows, and those are drawn. Other
+    Groups are drawn whole. Otherwise, weights that `are_counts` stand for repeated rows, and those are drawn. Other
     weights go with their rows.
     """
     rows = np.flatnonzero(weights)
-    repeated = groups is None and are_counts(weights)
+    repeated = groups is None and are_counts
     among = rows if len(rows) < len(weights) else slice(None)
     names, unit = (rows, slice(None)) if groups is None else np.unique(groups[rows], return_inverse=True)
     counts = np.zeros((len(replicates), len(weights)))
@@ -90,7 +115,9 @@ def resample(weights: np.ndarray, seed: int, replicates: range, groups: np.ndarr
 
 
 def class_totals(weights: np.ndarray, y: np.ndarray, classes: int) -> np.ndarray:
-    """The weight (weightings, classes) of each class under each weighting of the rows."""
+    """The weight (weightings, classes) of each class under each weighting. A probability shares its row's."""
+    if y.dtype.kind == "f":
+        return np.column_stack([weights @ (1 - y), weights @ y])
     return np.stack([np.bincount(y, row, classes) for row in weights])
 
 

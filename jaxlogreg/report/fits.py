@@ -42,7 +42,8 @@ def _intervals(study: Study, model: Classifier) -> Picture:
     axes.plot(value[shown], range(len(shown)), "o", color=style.COLOURS[0], markersize=5)
     axes.set_yticks(range(len(shown)), names)
     axes.set_ylim(len(shown) - 0.4, -0.6)
-    bars = f" Bars are 95% {'bootstrap' if study.bootstrap else 'Wald'} intervals." * has_bounds
+    kind = "bootstrap" if study.bootstrap else "profile" if "bounds" in model.details else "Wald"
+    bars = f" Bars are 95% {kind} intervals." * has_bounds
     caption = f"The largest {len(shown)} coefficients, each times its column's standard deviation.{bars}"
     return Picture("coefficients", "Coefficients", caption, axes.figure)
 

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from jaxlogreg.core.theta import unpack
-from jaxlogreg.data import readers
+from jaxlogreg.data import cases, readers
 from jaxlogreg.data.readers import Reading
 from jaxlogreg.data.schema import Findings, Schema
 from jaxlogreg.data.table import Numbers, Table
@@ -25,6 +25,15 @@ from jaxlogreg.runtime import files
 from jaxlogreg.runtime.design import Design, Theta
 
 READING_KEYS = ("encoding", "decimal", "header")
+Z_95 = 1.959963984540054  # the normal distribution's 97.5% point
+SAVED_COVARIANCE = 500  # coefficients: for more, the matrix would be most of the file
+
+
+def odds_ratios(theta: Theta, lower: np.ndarray | None = None, upper: np.ndarray | None = None) -> dict[str, Any]:
+    """The columns of a table that put log-odds, and any bounds on them, as odds ratios."""
+    columns = {"odds_ratio": theta, "odds_ratio_lower": lower, "odds_ratio_upper": upper}
+    with np.errstate(over="ignore"):
+        return {name: np.exp(values) for name, values in columns.items() if values is not None}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +44,7 @@ class Classifier(Displayed):
     theta: Theta
     threshold: float = 0.5
     details: dict[str, Any] = field(default_factory=dict)
+    covariance: np.ndarray | None = None  # of an unpenalised or Firth fit, over the rows of `summary()`
     origin: Any = None  # for the result of `fit`, the data and trials that its report is made from
 
     @property
@@ -64,68 +74,97 @@ class Classifier(Displayed):
     def dropped_terms(self) -> list[str]:
         return list(self.details.get("dropped_terms", []))
 
-    def stream(self, X: Any, findings: Findings, data: Data) -> Iterator[tuple[Table | Numbers, np.ndarray]]:
-        """Batches of X, which hold the target too if X has it, each with its logits (rows, outputs)."""
-        schema = self.schema
-        spelt = [schema.target, *(name for name, rule in schema.rules.items() if rule.kind != "number")]
+    def stream(
+        self, X: Any, findings: Findings, data: Data, keep: Sequence[str] = (), has_offset: bool = False
+    ) -> Iterator[tuple[Table | Numbers, np.ndarray]]:
+        """Batches of X, each with its logits (rows, outputs). They hold the columns to `keep`, and any target.
+
+        The model's offset is read from its column, unless the caller `has_offset` and will add it.
+        """
+        schema, offset = self.schema, None if has_offset else self.schema.offset
+        spelt = [schema.target, *keep, *(name for name, rule in schema.rules.items() if rule.kind != "number")]
         reading = Reading(
             data, schema.columns, schema.target, spelt, schema.conventions, schema.decimal,
             trained_width=schema.unnamed_width, is_for_training=False,
         )  # fmt: skip
         for source in readers.stream(X, reading):
-            names = [
-                name
-                for name in (*schema.columns, schema.target)
-                if not isinstance(source, Numbers) and source.has(name)
-            ]
+            if offset and not source.has(offset):
+                raise InputError(f"The model has the offset {offset!r}. Add that column or, in Python, pass offset=.")
+            findings.assumptions.update(source.provenance.decisions())
+            wanted = [*schema.columns, schema.target, *map(source.find, keep), *filter(None, [offset])]
+            names = list(dict.fromkeys(source.find(name) for name in wanted if source.has(name)))
             for batch in [source] if isinstance(source, Numbers) else source.batches(names):
-                design = Design.of(schema.encode(batch, findings))
-                yield batch, prediction.logits(design, self.theta, np.arange(batch.rows))
+                linear = prediction.logits(Design.of(schema.encode(batch, findings)), self.theta, np.arange(batch.rows))
+                yield batch, linear + cases.offsets_of(batch.cells(offset))[:, None] if offset else linear
 
-    def logits(self, X: Any, **reading: Any) -> np.ndarray:
+    def logits(self, X: Any, offset: Any = None, **reading: Any) -> np.ndarray:
         """The logits x·w + b, (rows, outputs). Two classes have one output.
 
         Args:
             X: Rows in any form that `fit` takes. A table's columns are matched by name.
+            offset: For a model with an offset, its values, unless X has that column.
             **reading: For a file, its `encoding` or `decimal`, or `header=False`.
 
         >>> model = jaxlogreg.fit([[0], [0], [1], [1], [1]], ["no", "yes", "no", "yes", "yes"])
         >>> model.logits([[1]]).round(3).tolist()
         [[0.693]]
         """
-        for keyword in set(reading).difference(READING_KEYS):
-            raise InputError(f"Prediction takes no {keyword!r}. Its keywords are {listing(READING_KEYS)}.")
+        is_file = isinstance(X, str | os.PathLike)
+        for keyword in set(reading).difference(READING_KEYS if is_file else ()):
+            raise InputError(
+                f"{keyword!r} has no effect here. Prediction takes offset; predict also takes threshold; and a file "
+                f"may need {listing(READING_KEYS)}."
+            )
+        if offset is not None and not self.schema.offset:
+            raise InputError("offset has no effect here: the model was trained without one. Remove it.")
         findings, data = Findings(), Settings.parse(reading, descent=False).data
-        logits = np.concatenate([logits for _, logits in self.stream(X, findings, data)])
-        for note in findings.about_levels() + findings.about_gaps("as in training"):
+        logits = np.concatenate([logits for _, logits in self.stream(X, findings, data, has_offset=offset is not None)])
+        if offset is not None:
+            if np.shape(offset) != (len(logits),) or not np.isfinite(offset).all():
+                raise InputError(f"offset must have a finite number for each of the {len(logits):,} rows.")
+            logits += np.asarray(offset, float)[:, None]
+        for note in findings.about_new_rows():
             warnings.warn(note, DataWarning, stacklevel=3)
         return logits
 
-    def predict_proba(self, X: Any, **reading: Any) -> np.ndarray:
+    def predict_proba(self, X: Any, offset: Any = None, **reading: Any) -> np.ndarray:
         """The probability of each of `classes`, (rows, classes).
 
         Args:
             X: Rows in any form that `fit` takes. A table's columns are matched by name.
+            offset: For a model with an offset, its values, unless X has that column.
             **reading: For a file, its `encoding` or `decimal`, or `header=False`.
 
         >>> model = jaxlogreg.fit([[0], [0], [1], [1], [1]], ["no", "yes", "no", "yes", "yes"])
         >>> model.predict_proba([[1]]).round(3).tolist()
         [[0.333, 0.667]]
         """
-        return prediction.probabilities(self.logits(X, **reading))
+        return prediction.probabilities(self.logits(X, offset, **reading))
 
-    def predict(self, X: Any, **reading: Any) -> np.ndarray:
+    def predict(self, X: Any, threshold: float | None = None, offset: Any = None, **reading: Any) -> np.ndarray:
         """The predicted class of each row, in the user's own labels.
 
         Args:
             X: Rows in any form that `fit` takes. A table's columns are matched by name.
+            threshold: The probability from which the positive class is predicted. By default, the model's own.
+            offset: For a model with an offset, its values, unless X has that column.
             **reading: For a file, its `encoding` or `decimal`, or `header=False`.
 
         >>> model = jaxlogreg.fit([[0], [0], [1], [1], [1]], ["no", "yes", "no", "yes", "yes"])
         >>> model.predict([[1]]).tolist()
         ['yes']
         """
-        return self.classes[prediction.decide(self.logits(X, **reading), self.threshold)]
+        return self.classes[prediction.decide(self.logits(X, offset, **reading), self.deciding_at(threshold))]
+
+    def deciding_at(self, threshold: Any) -> float:
+        """The threshold to use, if the caller may have asked for another."""
+        if threshold is None:
+            return self.threshold
+        if len(self.schema.classes) > 2:
+            raise InputError("threshold has no effect: with more than two classes, the likeliest is predicted.")
+        if np.ndim(threshold):
+            raise InputError("threshold must be one number between 0 and 1.")
+        return Settings.parse({"threshold": threshold}, descent=False).model.threshold
 
     def by_term(self, values: Any) -> dict[str, Any]:
         """{term: value} or {class: {term: value}}, without dropped terms or a baseline class."""
@@ -149,18 +188,27 @@ class Classifier(Displayed):
         shown[0] &= not self.details.get("has_baseline", False)
         return table.filter(shown.ravel())
 
-    def summary(self) -> pa.Table:
-        """The coefficient table. Only an unpenalised or Firth fit has errors, tests and 95% intervals."""
-        columns = {"coefficient": self.theta}
-        with np.errstate(all="ignore"):
-            if "std_errors" in self.details:
-                from scipy.special import ndtr, ndtri  # slow to import
+    def tests(self) -> dict[str, np.ndarray]:
+        """The errors, tests and 95% bounds of an unpenalised or Firth fit, each shaped like `theta`."""
+        if "std_errors" not in self.details:
+            return {}
+        from scipy.special import ndtr  # slow to import
 
-                errors = np.array(self.details["std_errors"])
-                z, margin = self.theta / errors, ndtri(0.975) * errors
-                columns |= {"std_error": errors, "z": z, "p": 2 * ndtr(-np.abs(z))}
-                columns |= {"lower": self.theta - margin, "upper": self.theta + margin}
-            return self.table(**columns, odds_ratio=np.exp(self.theta))
+        errors = np.array(self.details["std_errors"])
+        with np.errstate(all="ignore"):
+            z = self.theta / errors
+        p = np.array(self.details.get("p_values", 2 * ndtr(-np.abs(z))))
+        lower, upper = np.array(self.details.get("bounds", [self.theta - Z_95 * errors, self.theta + Z_95 * errors]))
+        is_untested = np.isin(self.schema.terms, self.details.get("untested_terms", []))
+        figures = {"std_error": errors, "z": z, "p": p, "lower": lower, "upper": upper}
+        return {name: np.where(is_untested, np.nan, values) for name, values in figures.items()}
+
+    def summary(self) -> pa.Table:
+        """The coefficient table. `lower` and `upper` are log-odds, and the odds ratio has bounds of its own."""
+        tests = self.tests()
+        return self.table(
+            coefficient=self.theta, **tests, **odds_ratios(self.theta, tests.get("lower"), tests.get("upper"))
+        )
 
     @property
     def answer(self) -> str:
@@ -177,6 +225,9 @@ class Classifier(Displayed):
             terms=self.schema.terms,
             values=self.theta.tolist(),
             details=self.details,
+            covariance=self.covariance.tolist()
+            if self.covariance is not None and len(self.covariance) <= SAVED_COVARIANCE
+            else None,
         )
         return stored.model_dump_json(indent=1) + "\n"
 
@@ -215,4 +266,5 @@ def load(path: str | os.PathLike[str]) -> Classifier:
     [0, 1]
     """
     stored = model_file.read(Path(path) / "model.json" if Path(path).is_dir() else Path(path))
-    return Classifier(stored.data, np.array(stored.values), stored.threshold, stored.details)
+    covariance = None if stored.covariance is None else np.array(stored.covariance)
+    return Classifier(stored.data, np.array(stored.values), stored.threshold, stored.details, covariance)

@@ -33,13 +33,32 @@ def auc(logits: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float | None:
     return float(np.mean(areas)) if areas else None
 
 
-def score(logits: np.ndarray, y: np.ndarray, weights: np.ndarray, threshold: float) -> dict[str, Any]:
-    """Weighted accuracy, log-loss, AUC and confusion matrix (a row per true class)."""
-    confusion = np.zeros((max(2, logits.shape[1]),) * 2)
-    np.add.at(confusion, (y, prediction.decide(logits, threshold)), weights)
+def with_hard_labels(logits: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+    """A row whose label is a probability, as a row of each class that share its weight."""
+    if y.dtype.kind != "f":
+        return logits, y, weights
+    shares = weights[:, None] * np.column_stack([1 - y, y])
+    row, label = np.nonzero(shares)
+    return logits[row], label, shares[row, label]
+
+
+def of_confusion(confusion: np.ndarray) -> dict[str, Any]:
+    """Accuracy beside that of always guessing the commonest class, and of two classes, precision and recall."""
+    total, is_binary = confusion.sum(), len(confusion) == 2
+    flagged, positive = confusion[:, -1].sum(), confusion[-1].sum()
     return {
-        "accuracy": float(confusion.trace() / confusion.sum()),
-        "log_loss": float(np.average(prediction.row_losses(logits, y), weights=weights)),
-        "auc": auc(logits, y, weights),
+        "accuracy": float(confusion.trace() / total),
+        "baseline_accuracy": float(confusion.sum(1).max() / total),
+        "precision": float(confusion[1, 1] / flagged) if is_binary and flagged else None,
+        "recall": float(confusion[1, 1] / positive) if is_binary and positive else None,
         "confusion": confusion.tolist(),
     }
+
+
+def score(logits: np.ndarray, y: np.ndarray, weights: np.ndarray, threshold: float) -> dict[str, Any]:
+    """Weighted log-loss, AUC, and the scores of the confusion matrix, which has a row for each true class."""
+    logits, y, weights = with_hard_labels(logits, y, weights)
+    confusion = np.zeros((max(2, logits.shape[1]),) * 2)
+    np.add.at(confusion, (y, prediction.decide(logits, threshold)), weights)
+    log_loss = float(np.average(prediction.row_losses(logits, y), weights=weights))
+    return of_confusion(confusion) | {"log_loss": log_loss, "auc": auc(logits, y, weights)}

@@ -32,6 +32,7 @@ class Stored(BaseModel):
     terms: list[str]
     values: list[list[float]]
     details: dict[str, Any]
+    covariance: list[list[float]] | None = None
 
 
 def read(path: Path) -> Stored:
@@ -52,7 +53,7 @@ def read(path: Path) -> Stored:
 def _migrated(content: dict[str, Any]) -> dict[str, Any]:
     if content["version"] != 1:
         return content
-    known = {name: content[name] for name in Stored.model_fields}
+    known = {name: content[name] for name in Stored.model_fields if name in content}
     return known | {"version": 2, "data": content["data"] | {"conventions": VERSION_1_CONVENTIONS}}
 
 

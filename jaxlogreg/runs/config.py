@@ -12,8 +12,8 @@ from jaxlogreg.plan.sections import HOME, SWEEPABLE, full_name
 from jaxlogreg.plan.settings import Settings
 
 SECTIONS = ("data", "model", "train", "sweep")
-TEXT_KEYS = ("source", "target", "positive", "weights", "split", "groups", "encoding", "decimal")
-NAME_LISTS = ("features", "exclude", "categorical", "case_sensitive", "gaps")
+TEXT_KEYS = ("source", "target", "positive", "weights", "split", "groups", "out_of", "offset", "encoding", "decimal")
+NAME_LISTS = ("features", "exclude", "categorical", "case_sensitive", "gaps", "baseline")
 OF_GENERATED_SETS = ("points", "source_seed", "class_zero", "outlier")
 DEFAULT_OPTIMIZERS = ["sgd", "momentum", "adam"]
 DEFAULT_RATES = {"log": [1e-4, 100], "count": 31}
@@ -66,7 +66,7 @@ def value_of(key: str, text: str) -> Any:
         value = tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         if key not in TEXT_KEYS and ("," in text or text.startswith("[")) and not text.startswith("{"):
-            parts = [part.strip() for part in text.removeprefix("[").removesuffix("]").split(",")]
+            parts = [part.strip() for part in (text[1:].removesuffix("]") if text.startswith("[") else text).split(",")]
             return parts if key in NAME_LISTS else [value_of(key, part) for part in parts]
         try:
             value = float(text)  # such as .5

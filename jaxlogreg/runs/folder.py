@@ -22,6 +22,7 @@ OUTPUTS = (
     "history.csv",
     "curves.csv",
     "table.csv",
+    "coefficients.csv",
     "model.json",
     "summary.json",
     "report.html",

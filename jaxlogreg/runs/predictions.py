@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from jaxlogreg.data.schema import Findings
 from jaxlogreg.data.table import Numbers, Table
-from jaxlogreg.errors import listing
+from jaxlogreg.errors import InputError, listing
 from jaxlogreg.plan.sections import Data
 from jaxlogreg.results import metrics, prediction
 from jaxlogreg.results.classifier import Classifier
@@ -27,8 +27,8 @@ class Predicted:
 class _Tally:
     """Scores of a stream of rows in bounded memory. All but AUC are exact at any length."""
 
-    def __init__(self, model: Classifier) -> None:
-        self._threshold, self._random = model.threshold, np.random.default_rng(0)
+    def __init__(self, model: Classifier, threshold: float) -> None:
+        self._threshold, self._random = threshold, np.random.default_rng(0)
         self._confusion = np.zeros((len(model.classes),) * 2)
         self._loss, self._share = 0.0, 1.0
         self._kept: list[np.ndarray] = []  # rows of a random priority, the class and the logits
@@ -48,35 +48,45 @@ class _Tally:
             return None
         rows = np.concatenate(self._kept)
         auc = metrics.auc(rows[:, 2:], rows[:, 1].astype(int), np.ones(len(rows)))
-        scores = {"accuracy": self._confusion.trace() / count, "log_loss": self._loss / count, "auc": auc}
+        scores = metrics.of_confusion(self._confusion) | {"log_loss": self._loss / count, "auc": auc}
         return scores | {"confusion": self._confusion.astype(int).tolist(), "auc_rows": len(rows), "rows": int(count)}
 
 
-def write_predictions(model: Classifier, source: str, data: Data, sink: BinaryIO) -> Predicted:
-    findings, tally, rows = Findings(), _Tally(model), 0
+def write_predictions(
+    model: Classifier, source: str, data: Data, sink: BinaryIO, threshold: float, keep: list[str]
+) -> Predicted:
+    findings, tally, rows = Findings(), _Tally(model, threshold), 0
     strangers: dict[str, int] = {}
     skipped: list[int] = []
     next_line = 0
     labels, target = model.schema.classes, model.schema.target
-    for number, (batch, logits) in enumerate(model.stream(source, findings, data)):
+    is_scored = target not in model.schema.columns and not model.schema.target_is_probability
+    for number, (batch, logits) in enumerate(model.stream(source, findings, data, keep)):
         probabilities = prediction.probabilities(logits)
         names = (
             {"probability": 1} if len(labels) == 2 else {f"probability[{label}]": at for at, label in enumerate(labels)}
         )
-        predicted = pa.array(labels).take(prediction.decide(logits, model.threshold))
+        predicted = pa.array(labels).take(prediction.decide(logits, threshold))
         table = pa.table({"prediction": predicted, **{name: probabilities[:, at] for name, at in names.items()}})
+        for at, name in enumerate(keep):
+            kept = batch.cells(name)
+            if kept.name in table.column_names:
+                raise InputError(
+                    f"The output already has a column {kept.name!r}. Leave it out of --keep, or rename it."
+                )
+            table = table.add_column(at, kept.name, kept.values.cast(pa.string()) if kept.is_text else kept.values)
         sink.write(csv_bytes(table, header=not number))
         rows += len(table)
         if isinstance(batch, Table) and batch.from_text and batch.rows:
             next_line = next_line or batch.lines[0]
             skipped += np.setdiff1d(np.arange(next_line, batch.lines[-1]), batch.lines)[: 20 - len(skipped)].tolist()
             next_line = batch.lines[-1] + 1
-        if (batch.extra if isinstance(batch, Numbers) else batch).has(target) and target not in model.schema.columns:
+        if (batch.extra if isinstance(batch, Numbers) else batch).has(target) and is_scored:
             y, unknown = model.schema.labels(batch).places([str(label) for label in labels])
             tally.add(logits[y >= 0], y[y >= 0])
             strangers |= dict(list(unknown.items())[: 20 - len(strangers)])
 
-    notes = findings.about_levels() + findings.about_gaps("as in training")
+    notes = findings.about_new_rows()
     if skipped:
         notes.append(f"Empty rows have no prediction. The file's first are rows {listing(skipped, 20)}.")
     if strangers:

@@ -23,6 +23,7 @@ def write_study(folder: RunFolder, study: Study, results: dict[str, Any]) -> Non
         folder.write("curves.csv", csv_bytes(study.sweep.curves))
     if study.best:
         folder.write("model.json", study.best.to_json())
+        folder.write("coefficients.csv", csv_bytes(study.best.summary()))
     for name, content in page.render(study, results, text).items():
         folder.write(name, content)
     folder.write("summary.json", summary.to_json(results))  # last, so that it marks a finished run

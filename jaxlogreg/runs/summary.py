@@ -23,6 +23,8 @@ EXACT_DETAILS = (
     "std_error_kind",
     "aic",
     "likelihood_ratio",
+    "column_tests",
+    "baselines",
 )
 
 
@@ -50,7 +52,10 @@ def summarise(study: Study, seconds: dict[str, float] | None) -> dict[str, Any]:
             "critical_rate": study.critical_rate,
         }
     elif best:
-        results["std_errors"] = best.by_term(details["std_errors"]) if "std_errors" in details else None
+        results |= dict.fromkeys(("std_errors", "p_values", "intervals"))
+        if tests := best.tests():
+            results |= {"std_errors": best.by_term(tests["std_error"]), "p_values": best.by_term(tests["p"])}
+            results["intervals"] = best.by_term(np.stack([tests["lower"], tests["upper"]], -1))
         results |= {name: details[name] for name in EXACT_DETAILS if name in details}
     if validation := study.cross_validation:
         table = validation.summary().drop_columns("choice").to_pylist()

@@ -152,6 +152,11 @@ class Design:
         blocks = [sparse.csr_array(part, shape=(len(part[2]) - 1, mine.shape[1])) for part in parts]
         return sparse.vstack(blocks, format="csr")
 
+    def take_columns(self, rows: np.ndarray) -> np.ndarray:
+        """`take`, for the selected columns of a dense matrix, without a copy of the others."""
+        columns = np.arange(self.width) if self.columns is None else self.columns
+        return self.from_all(self.matrix[np.ix_(self.local(rows), columns)])
+
     def from_all(self, mine: np.ndarray) -> np.ndarray:
         """What each process has found for its own rows, end to end."""
         return np.concatenate([part for (part,) in cluster.gather(mine)]) if self.is_shared else mine

@@ -16,8 +16,8 @@ from jaxlogreg.exact.problem import FitStatus
 from jaxlogreg.exact.task import ExactTrials
 from jaxlogreg.plan.settings import Settings
 from jaxlogreg.plan.trials import refuse_large_result
-from jaxlogreg.plan.weights import are_counts, class_totals, resample
-from jaxlogreg.results.classifier import Classifier
+from jaxlogreg.plan.weights import class_totals, resample
+from jaxlogreg.results.classifier import Classifier, odds_ratios
 from jaxlogreg.results.display import Displayed
 from jaxlogreg.runtime import chunks
 from jaxlogreg.runtime.chunks import SILENT, Chunk, Monitor, Tick
@@ -74,7 +74,9 @@ class Bootstrap(Displayed):
 
     def summary(self) -> pa.Table:
         lower, upper = self.intervals()
-        return self.model.table(coefficient=self.model.theta, lower=lower, upper=upper)
+        return self.model.table(
+            coefficient=self.model.theta, lower=lower, upper=upper, **odds_ratios(self.model.theta, lower, upper)
+        )
 
     @property
     def answer(self) -> str:
@@ -87,9 +89,9 @@ class Bootstrap(Displayed):
             "a level. Leaving them out makes the intervals too narrow; --firth or --l2 keeps most of them."
         )
         drawn = (
-            "The row weights are whole numbers, so the observations that they count were resampled."
-            if are_counts(self.weights)
-            else "The row weights are not whole numbers, so rows were resampled, each with its weight."
+            "The row weights are counts, so the observations that they count were resampled."
+            if self.origin.data.deals_counts
+            else "Rows were resampled, each with its weight."
         )
         if self.origin.data.groups is not None:
             return [note] * bool(self.failed.any()) + ["Whole groups were resampled."]
@@ -121,12 +123,12 @@ def bootstrap_dataset(data: Dataset, settings: Settings, model: Classifier, moni
     refuse_large_result(count * model.theta.size, "coefficients")
 
     def run(replicates: range, tick: Tick) -> ExactTrials:
-        weights = resample(data.training_weights, settings.top.seed, replicates, data.groups)
+        weights = resample(data.training_weights, settings.top.seed, replicates, data.groups, data.deals_counts)
         strengths = Penalty(np.full(len(weights), l1), np.full(len(weights), l2))
         found = engine.solve(task, weights, np.arange(len(weights)), strengths, SILENT)
         found.status[found.dropped.sum(1) > len(model.dropped_terms)] = FitStatus.UNIDENTIFIED
         if l1 or l2:  # no penalty holds the intercept of a class that was not drawn
-            found.status[~class_totals(weights, data.y, data.classes).all(1)] = FitStatus.SEPARATED
+            found.status[~class_totals(weights, data.observed.y, data.classes).all(1)] = FitStatus.SEPARATED
         found.theta[found.status != FitStatus.CONVERGED] = np.nan
         return found
 

@@ -1,5 +1,6 @@
 """Exact fits on all training rows."""
 
+import shlex
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 from jaxlogreg.core.penalties import Penalty
 from jaxlogreg.data.dataset import Dataset
 from jaxlogreg.errors import ConvergenceError, InputError, SeparationError, listing
-from jaxlogreg.exact import engine
+from jaxlogreg.exact import engine, separation
 from jaxlogreg.exact.problem import FitStatus
 from jaxlogreg.exact.task import ExactTask, ExactTrials
 from jaxlogreg.plan.settings import Settings
@@ -21,7 +22,7 @@ from jaxlogreg.runtime.chunks import SILENT, Monitor
 from jaxlogreg.studies import inference, inputs, scoring
 
 MAX_UNPENALISED_COEFFICIENTS = 5000  # standard errors need the whole Hessian
-BLAMED = 1e-6  # of the largest part in a separation: a smaller one is the linear program's rounding
+MOST_BASELINES = 100
 
 
 def fit(X: Any, y: Any = None, **settings: Any) -> Classifier:
@@ -112,27 +113,30 @@ def solve_strengths(data: Dataset, task: ExactTask, l1: np.ndarray, l2: np.ndarr
 
 def fit_dataset(data: Dataset, settings: Settings) -> tuple[Classifier, Fits]:
     fits = solve_strengths(data, task_of(data, settings), np.array([settings.model.l1]), np.array([settings.model.l2]))
-    require_answers(data, fits)
+    require_answers(data, task_of(data, settings), fits)
     return classifier_of(data, settings, fits, 0), fits
 
 
-def require_answers(data: Dataset, fits: Fits) -> None:
-    """Raise unless every trial has converged."""
+def require_answers(data: Dataset, task: ExactTask, fits: Fits, weights: np.ndarray | None = None) -> None:
+    """Raise unless every trial has converged. Given `weights`, the trials take those weightings in turn."""
+    weights = data.training_weights[None] if weights is None else weights
     for trial in np.flatnonzero(fits.found.status != FitStatus.CONVERGED):
         rows = "" if "fold" not in fits.columns else f" when fold {fits.columns['fold'][trial]} is held out"
         match fits.found.status[trial]:
             case FitStatus.SEPARATED:
-                blame = fits.found.blame[trial, 1:]
-                terms = [data.schema.terms[1 + at] for at in np.argsort(-blame) if blame[at] > BLAMED * blame.max()]
+                likelihood = task.likelihood(weights[[trial % len(weights)]], penalised=False)
+                columns = separation.fewest_columns(likelihood, fits.found.blame[trial, 1:])
+                terms, owner = [data.schema.terms[1 + at] for at in columns], data.schema.owners[columns[0]]
                 raise SeparationError(
                     f"No finite estimate exists{rows}: there is complete or quasi-complete separation of the classes "
                     f"by {listing(terms)}.",
-                    "Use --firth (firth=True) for a finite estimate with standard errors, "
+                    f"If a column gives the answer away, leave it out, as in --exclude {shlex.quote(owner)}. "
+                    "If not, use --firth (firth=True) for a finite estimate with tests, "
                     "or a penalty such as --l2 1e-3 (l2=1e-3).",
                 )
             case FitStatus.UNIDENTIFIED:
                 raise InputError(
-                    f"A term is constant or collinear{rows}, so it has no estimate. Use strengths above 0."
+                    f"A term is constant or collinear{rows}, so it has no estimate.", "Use strengths above 0."
                 )
         raise ConvergenceError(
             f"The fit did not converge{rows}: its residual is {fits.found.residual[trial]:.2g}. "
@@ -147,31 +151,41 @@ def classifier_of(data: Dataset, settings: Settings, fits: Fits, trial: int, tes
     penalties = {name: strength for name, strength in strengths.items() if strength}
     dropped = [data.schema.terms[at] for at in np.flatnonzero(found.dropped)]
     test = scoring.test_scores(data, found.theta, settings.model.threshold) if tested else None
-    kind = (
-        f"Penalised fit ({show_settings(penalties)})"
-        if penalties
-        else "Firth fit"
-        if settings.model.firth
-        else "Maximum-likelihood fit"
-    )
-    positive = f" = {data.schema.classes[1]!r}" if data.classes == 2 else ""
-    answer = (
-        f"{kind} of {data.schema.target}{positive} on {len(data.split.train):,} rows, "
-        f"to a residual of {found.residual:.1e}."
-    )
+    has_baseline = data.classes > 2 and not penalties
+    baselines = {name: data.schema.rules[name].levels[0] for name, terms in data.schema.level_terms.items() if terms}
+    baselines |= {data.schema.target: str(data.schema.classes[0])} if has_baseline or data.classes == 2 else {}
     details = {
-        "answer": answer + scoring.test_sentence(test),
+        "answer": _headline(data, penalties, settings.model.firth) + scoring.test_sentence(test),
         "settings": strengths,
         **{name: getattr(found, name).item() for name in ("objective", "residual", "passes")},
         "dropped_terms": dropped,
-        "has_baseline": data.classes > 2 and not penalties,
+        "has_baseline": has_baseline,
+        "baselines": baselines,
         "test": test,
     }
+    covariance = None
     if penalties:
         details["notes"] = ["A penalty biases the coefficients, so there are no standard errors or p-values."]
         details["log_likelihood"] = float(-found.loss * data.training_weights.sum())
     else:
-        details |= inference.infer(data, task_of(data, settings), found)
-    if dropped:
-        details["notes"].insert(0, f"Dropped as constant, or collinear with earlier terms: {listing(dropped)}.")
-    return Classifier(data.schema, found.theta, settings.model.threshold, details)
+        inferred, covariance = inference.infer(data, task_of(data, settings), found)
+        details |= inferred
+    shown = [f"{name}[{level}]" for name, level in baselines.items() if name != data.schema.target or has_baseline]
+    details["notes"] = [
+        *filter(None, [data.account["dropped_for_gaps"]]),
+        *[f"Dropped as constant, or collinear with earlier terms: {listing(dropped)}."] * bool(dropped),
+        *[f"Each level or class is compared with its baseline: {listing(shown, MOST_BASELINES)}."] * bool(shown),
+        *details["notes"],
+        *scoring.about_class_weight(settings.model.class_weight),
+    ]
+    return Classifier(data.schema, found.theta, settings.model.threshold, details, covariance)
+
+
+def _headline(data: Dataset, penalties: dict[str, float], is_firth: bool) -> str:
+    schema, plain = data.schema, "Firth fit" if is_firth else "Maximum-likelihood fit"
+    kind = f"Penalised fit ({show_settings(penalties)})" if penalties else plain
+    has_positive = data.classes == 2 and not schema.target_is_probability
+    positive = f" = {schema.classes[1]!r}, against {schema.classes[0]!r}," if has_positive else ""
+    rows = len(np.unique(data.input_rows[data.split.train])) if data.deals_counts else len(data.split.train)
+    of_all = f" complete rows of {data.account['rows_read']:,}" if data.account["dropped_for_gaps"] else " rows"
+    return f"{kind} of {schema.target}{positive} on {rows:,}{of_all}. It converged."

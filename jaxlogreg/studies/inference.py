@@ -1,68 +1,230 @@
 """What an unpenalised or Firth fit can say about its own uncertainty."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxlogreg.data.dataset import Dataset
-from jaxlogreg.exact import covariance, firth
+from jaxlogreg.errors import listing
+from jaxlogreg.exact import covariance, firth, profile
+from jaxlogreg.exact.profile import Profile
 from jaxlogreg.exact.task import ExactTask, ExactTrials
+from jaxlogreg.plan.weights import class_totals
+from jaxlogreg.results import prediction
+from jaxlogreg.results.classifier import Z_95
+from jaxlogreg.runtime.design import Theta
+from jaxlogreg.studies import scoring
 
 FEW_GROUPS = 30
+LEAST_EFFECTIVE_GROUPS = 2.5  # a contrast between two groups counts as 2 at most
+GROUPS_PER_TESTED_TERM = 5
+PROFILE_COEFFICIENTS = 40
+PROFILE_WORK = 10**8  # rows × coefficients³, as each coefficient takes dozens of Hessians
+HUGE_COUNTS = 20  # observations a row, on average
+MOST_TESTS_SHOWN = 12
 
 
-def infer(data: Dataset, task: ExactTask, found: ExactTrials) -> dict[str, Any]:
-    """Standard errors, log-likelihood, AIC and the likelihood-ratio test against the intercept alone."""
+class Inference(NamedTuple):
+    details: dict[str, Any]
+    covariance: np.ndarray
+
+
+def infer(data: Dataset, task: ExactTask, found: ExactTrials) -> Inference:
+    """Errors, tests and intervals for one trial, with its log-likelihood and the test against the intercept alone."""
+    kept = np.flatnonzero(~found.dropped)
+    task = replace(task, design=task.design.select(kept[1:] - 1)) if found.dropped.any() else task
+    fit = _Fit(data, task, found, kept)
+    details = {"std_errors": fit.as_theta(np.sqrt(fit.covariance.diagonal())), "std_error_kind": fit.error_kind}
+    if fit.profile:
+        details["p_values"] = fit.as_theta(_tail(fit.profile.statistics[: fit.theta.size], 1))
+        details["bounds"] = [fit.as_theta(bound) for bound in fit.profile.bounds]
+    if fit.untested:
+        details["untested_terms"] = [data.schema.terms[term] for term in fit.untested]
+    tests = fit.column_tests()
+    likelihood, of_likelihood = fit.likelihood_figures()
+    notes = [*fit.about_errors(), *fit.about_untested(), *of_likelihood, *_about_tests(tests), *fit.about_weights()]
+    return Inference(details | likelihood | {"column_tests": tests, "notes": notes}, fit.covariance)
+
+
+def _tail(statistic: Any, freedom: int) -> Any:
     from scipy.special import chdtrc  # slow to import
 
-    kept, outputs = np.flatnonzero(~found.dropped), data.classes - 1
-    task = replace(task, design=task.design.select(kept[1:] - 1)) if found.dropped.any() else task
-    weights, theta = data.training_weights, found.theta[-outputs:, kept]
-    errors = np.zeros_like(found.theta)
-    errors[-outputs:, kept] = covariance.standard_errors(task, weights, theta, data.groups)
+    return chdtrc(freedom, statistic)
 
-    total, only = weights.sum(), np.arange(1)
-    likelihood = task.likelihood(weights[None], penalised=False)
-    counts = np.bincount(data.y, likelihood.weights[0]) * total
-    # With no slopes, Firth's prior adds half a row to each class for each term.
-    shares = (counts + task.firth * len(kept) / 2) / (total + task.firth * len(kept) * data.classes / 2)
-    null = counts @ np.log(shares)
-    log_likelihood = fitted = -float(found.objective) * total
-    if task.firth:
-        point = np.zeros((1, *theta.shape))
-        point[0, :, 0] = np.log(shares[1:] / shares[0])
-        null += firth.log_prior(likelihood, point, only)[0][0]
-        log_likelihood = -likelihood.evaluate(task.design.to_points(theta)[None], only)[0][0] * total
 
-    details = {"std_errors": errors.tolist(), "log_likelihood": float(log_likelihood)}
-    counted = (
-        []
-        if np.all(data.weights == 1)
-        else ["Row weights are counts: a row of weight 3 stands for three observations."]
-    )
-    if data.groups is not None:
-        count = len(np.unique(data.groups[data.split.train]))
-        note = (
-            f"Standard errors are clustered by the {count:,} groups (sandwich). Rows of one group are not "
-            "independent, so there is no AIC or likelihood-ratio test."
+def _as_test(statistic: float, freedom: int) -> dict[str, Any]:
+    return {"statistic": float(statistic), "df": freedom, "p": float(_tail(statistic, freedom)) if freedom else 1.0}
+
+
+def _in_words(test: dict[str, Any]) -> str:
+    return f"χ²({test['df']}) = {test['statistic']:.5g}, p = {test['p']:.3g}"
+
+
+def _about_tests(tests: dict[str, Any]) -> list[str]:
+    shown = [f"{name!r}, {_in_words(test)}" for name, test in list(tests.items())[:MOST_TESTS_SHOWN]]
+    more = f"; and {len(tests) - len(shown)} more in summary.json" * (len(tests) > len(shown))
+    return [f"Each category as a whole: {'; '.join(shown)}{more}."] * bool(tests)
+
+
+@dataclass(frozen=True)
+class _Fit:
+    data: Dataset
+    task: ExactTask  # over the kept terms
+    found: ExactTrials
+    kept: np.ndarray
+
+    @cached_property
+    def theta(self) -> Theta:
+        """Without a baseline class or dropped terms."""
+        return self.found.theta[1 - self.data.classes :, self.kept]
+
+    def as_theta(self, values: np.ndarray) -> list[list[float]]:
+        whole = np.zeros_like(self.found.theta)
+        whole[1 - self.data.classes :, self.kept] = values.reshape(self.theta.shape)
+        return list(whole.tolist())
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        data = self.data
+        return covariance.covariance(self.task, data.training_weights, self.theta, data.groups, data.is_sampled)
+
+    @property
+    def error_kind(self) -> str:
+        if self.data.groups is not None:
+            return "clustered sandwich"
+        return "sandwich" if self.data.is_sampled or self.task.class_weight != "none" else "inverse Fisher information"
+
+    @property
+    def has_likelihood(self) -> bool:
+        return "sandwich" not in self.error_kind
+
+    @property
+    def independent(self) -> int:
+        """The number of groups, or else rows."""
+        groups = self.data.groups_of(self.data.split.train)
+        return len(self.data.split.train if groups is None else np.unique(groups))
+
+    @cached_property
+    def untested(self) -> list[int]:
+        """The terms that rest on too few groups, or sampled rows, for a sandwich to show their variance."""
+        data = self.data
+        if data.groups is None and not data.is_sampled:
+            return []
+        h = prediction.probabilities(scoring.logits(data, self.found.theta, np.arange(len(data.y))))
+        curvatures = data.training_weights * np.sum(h * (1 - h), 1)
+        effective = covariance.effective_groups(self.task.design, curvatures, data.groups)
+        return list(self.kept[effective < LEAST_EFFECTIVE_GROUPS].tolist())
+
+    def about_untested(self) -> list[str]:
+        units, names = (
+            "rows" if self.data.groups is None else "groups",
+            [self.data.schema.terms[at] for at in self.untested],
         )
-        few = [f"With fewer than {FEW_GROUPS} groups, those errors tend to be too small."] * (count < FEW_GROUPS)
-        return details | {"std_error_kind": "clustered sandwich", "notes": [note, *few]}
-    if task.class_weight != "none":
-        note = "Standard errors are robust (sandwich). Class weights leave no true likelihood, so there is no AIC."
-        return details | {"std_error_kind": "sandwich", "notes": [note, *counted]}
-    statistic, freedom = max(0.0, float(2 * (fitted - null))), theta.size - outputs
-    p, aic = (float(chdtrc(freedom, statistic)) if freedom else 1.0, float(2 * theta.size - 2 * log_likelihood))
-    notes = [
-        "Standard errors are model-based (inverse Fisher information), with Wald tests and 95% intervals.",
-        f"Log-likelihood {log_likelihood:.6g}, AIC {aic:.6g}. {'Penalised l' if task.firth else 'L'}ikelihood-ratio "
-        f"test against the intercept alone: χ²({freedom}) = {statistic:.5g}, p = {p:.3g}.",
-    ]
-    test = {"statistic": statistic, "df": freedom, "p": p}
-    return details | {
-        "std_error_kind": "inverse Fisher information",
-        "aic": aic,
-        "likelihood_ratio": test,
-        "notes": notes + counted,
-    }
+        cause = f"they rest on one or two {units}, which cannot show how much {units} vary"
+        return [f"There is no error or test for {listing(names)}: {cause}."] * bool(names)
+
+    @cached_property
+    def categories(self) -> dict[str, np.ndarray]:
+        """For each categorical column that can be tested, the places of its levels in the flattened θ."""
+        places = np.arange(self.theta.size).reshape(self.theta.shape)
+        found = {
+            name: places[:, np.isin(self.kept, terms)].ravel()
+            for name, terms in self.data.schema.level_terms.items()
+            if not set(terms).intersection(self.untested)
+        }
+        # A sandwich of few groups is far too small in some direction, and at last singular.
+        most = np.inf if self.data.groups is None else max(1, self.independent / GROUPS_PER_TESTED_TERM)
+        return {name: own for name, own in found.items() if 0 < len(own) <= most}
+
+    @property
+    def is_small_enough_to_profile(self) -> bool:
+        return (
+            self.theta.size <= PROFILE_COEFFICIENTS and len(self.data.split.train) * self.theta.size**3 <= PROFILE_WORK
+        )
+
+    @cached_property
+    def profile(self) -> Profile | None:
+        if not (self.task.firth and self.has_likelihood and self.is_small_enough_to_profile):
+            return None
+        sets = [*np.arange(self.theta.size)[:, None], *self.categories.values()]
+        return profile.profile(self.task, self.data.training_weights, self.theta, sets, Z_95)
+
+    def column_tests(self) -> dict[str, Any]:
+        if self.profile:
+            statistics = list(self.profile.statistics[self.theta.size :])
+        else:
+            parts = ((self.theta.ravel()[own], self.covariance[np.ix_(own, own)]) for own in self.categories.values())
+            statistics = [values @ np.linalg.lstsq(spread, values)[0] for values, spread in parts]
+        pairs = zip(self.categories.items(), statistics, strict=True)
+        return {name: _as_test(statistic, len(own)) for (name, own), statistic in pairs}
+
+    def about_errors(self) -> list[str]:
+        data = self.data
+        if data.groups is not None:
+            count = self.independent
+            few = f" With fewer than {FEW_GROUPS} groups, they tend to be too small." * (count < FEW_GROUPS)
+            errors = f"Standard errors are clustered by the {count:,} groups (sandwich).{few}"
+        elif self.has_likelihood:
+            errors = "Standard errors are model-based (inverse Fisher information)."
+        else:
+            errors = "Standard errors are robust (sandwich)."
+        if self.profile:
+            return [f"{errors} The p-values and 95% intervals come from the profile of the penalised likelihood."]
+        if not self.task.firth:
+            return [f"{errors} The tests and 95% intervals are Wald's."]
+        limit = f"profiles are limited to {PROFILE_COEFFICIENTS} coefficients, and to rows × coefficients³ of 1e8"
+        cause = "a profile did not converge" if self.is_small_enough_to_profile else limit
+        cause = cause if self.has_likelihood else "a sandwich has no likelihood to profile"
+        return [
+            f"{errors} The tests and 95% intervals are Wald's, since {cause}. Near separation they are too cautious."
+        ]
+
+    def about_weights(self) -> list[str]:
+        weights = self.data.weights[self.data.split.train]
+        if self.data.is_sampled:
+            return ["Row weights are sampling weights: each row is one observation, whatever its weight."]
+        if np.all(weights == 1) or not self.data.account["has_weights"]:
+            return []
+        if weights.mean() < HUGE_COUNTS:
+            return ["Row weights are counts: a row of weight 3 stands for three observations."]
+        rows = len(np.unique(self.data.input_rows[self.data.split.train]))
+        return [
+            f"Row weights are counts, so these {rows:,} rows stand for {weights.sum():,.0f} observations. If "
+            "they are survey weights, the p-values are far too small: set data.weight_kind = 'sampling'."
+        ]
+
+    def likelihood_figures(self) -> tuple[dict[str, Any], list[str]]:
+        task, weights, only = self.task, self.data.training_weights, np.arange(1)
+        total, likelihood = weights.sum(), task.likelihood(weights[None], penalised=False)
+        log_likelihood = fitted = -float(self.found.objective) * total
+        if task.firth:
+            log_likelihood = -float(likelihood.evaluate(task.design.to_points(self.theta)[None], only).loss[0]) * total
+        figures: dict[str, Any] = {"log_likelihood": log_likelihood}
+        if not self.has_likelihood:
+            return figures, ["The rows have no true likelihood, so there is no AIC or likelihood-ratio test."]
+        figures["aic"] = float(2 * self.theta.size - 2 * log_likelihood)
+        note = f"Log-likelihood {log_likelihood:.6g}, AIC {figures['aic']:.6g}."
+        if task.firth and self.data.offset is not None:
+            return figures, [note]
+        test = _as_test(max(0.0, 2 * (fitted - self._null(total))), self.theta.size - len(self.theta))
+        kind = "Penalised likelihood" if task.firth else "Likelihood"
+        return figures | {"likelihood_ratio": test}, [
+            f"{note} {kind}-ratio test against the intercept alone: {_in_words(test)}."
+        ]
+
+    def _null(self, total: float) -> float:
+        """The log-likelihood with no slopes, and with any prior."""
+        data, task, weights, point = self.data, self.task, self.data.training_weights, np.zeros((1, *self.theta.shape))
+        if data.offset is not None:
+            point[..., 0] = scoring.null_intercept(data, weights)
+            over_every_term = np.pad(point[..., :1], ((0, 0), (0, 0), (0, data.design.width)))
+            return -float(scoring.mean_losses(data, over_every_term, weights)[0]) * total
+        (counts,) = class_totals(weights[None], data.observed.y, data.classes)
+        # With no slopes, Firth's prior adds half a row to each class for each term.
+        added = task.firth * len(self.kept) / 2
+        shares = (counts + added) / (total + added * data.classes)
+        point[0, :, 0] = np.log(shares[1:] / shares[0])
+        prior = firth.log_prior(task.likelihood(weights[None], False), point, np.arange(1))[0][0] if task.firth else 0
+        return float(counts @ np.log(shares) + prior)

@@ -11,7 +11,7 @@ from jaxlogreg.plan.settings import Settings
 
 
 def prepare(X: Any, y: Any, keys: dict[str, Any], *, descent: bool) -> tuple[Dataset, Settings]:
-    """`y` and the keywords `weights`, `split` and `groups` may each be an array or the name of a column."""
+    """`y` and the keywords of other per-row inputs, such as `weights`, may each be an array or the name of a column."""
     if "source" in keys:
         raise InputError("In Python, the source is the first argument. Remove the keyword.")
     arrays = {
@@ -23,6 +23,12 @@ def prepare(X: Any, y: Any, keys: dict[str, Any], *, descent: bool) -> tuple[Dat
         keys["target"], y = y, None
     source = os.fspath(X) if isinstance(X, str | os.PathLike) else None
     settings = Settings.parse(keys | {"source": source}, descent=descent)
+    if source is None and (idle := [key for key in ("encoding", "decimal") if key in settings.given]):
+        raise InputError(f"{idle[0]} affects no trial: it is for reading a file. Remove it.")
+    if not descent and "seed" in settings.given and not settings.model.bootstrap:
+        raise InputError(
+            "seed affects no trial: an exact fit draws nothing. For folds or a test share, use split_seed."
+        )
     data = dataset.prepare(X, dataset.Arrays(y, **arrays), settings)
     for note in data.account["notes"]:
         warnings.warn(note, DataWarning, stacklevel=3)

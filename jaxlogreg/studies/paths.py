@@ -1,6 +1,7 @@
 """Paths of penalty strengths, on all training rows or cross-validated."""
 
 import itertools
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,16 +10,17 @@ import pyarrow as pa
 
 from jaxlogreg.core.penalties import Penalty
 from jaxlogreg.core.theta import unpack
-from jaxlogreg.data import readers
+from jaxlogreg.data import readers, splitting
 from jaxlogreg.data.dataset import Dataset
-from jaxlogreg.errors import InputError
+from jaxlogreg.errors import DataWarning, InputError
 from jaxlogreg.exact.task import ExactTask
 from jaxlogreg.plan.axes import AUTO
-from jaxlogreg.plan.scaling import moments, scaling_of
+from jaxlogreg.plan.scaling import scaling_of
 from jaxlogreg.plan.sections import MAX_TRIALS
 from jaxlogreg.plan.settings import Settings
 from jaxlogreg.plan.trials import refuse_large_result
-from jaxlogreg.plan.weights import class_totals, stratified_folds
+from jaxlogreg.plan.weights import class_totals, deal_counts, stratified_folds, weigh_classes
+from jaxlogreg.results import prediction
 from jaxlogreg.results.classifier import Classifier
 from jaxlogreg.results.display import Displayed, show, show_settings
 from jaxlogreg.runtime.chunks import SILENT, Monitor
@@ -27,6 +29,8 @@ from jaxlogreg.studies.fit import Fits, Origin, classifier_of, require_answers, 
 
 AUTOMATIC_STRENGTHS = 50
 PATH_TOL = 1e-9
+MAX_FOLDS = 1000
+NO_GAIN = 1e-3  # of the log-loss
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,6 +90,11 @@ class CrossValidation(Displayed):
             for name, axis in (("l1", self.l1), ("l2", self.l2))
             if np.ptp(axis) and axis[self.best_index] in (axis.min() or None, axis.max())
         ]
+        means, weakest = self.scores.mean(1), np.lexsort((self.l2, self.l1))
+        if len(means) > 1 and weakest[0] == self.best_index:
+            has_levelled_off = means[weakest[1]] < (1 + NO_GAIN) * means[self.best_index]
+            caution = "" if has_levelled_off else " Or try weaker ones, since the log-loss is still falling."
+            return [f"The weakest penalty does best, so no penalty is needed: fit without one.{caution}"]
         return [f"The best {name} is at the edge of the path. A better one may lie beyond it." for name in edges]
 
     def summary(self) -> pa.Table:
@@ -114,7 +123,7 @@ def path(X: Any, y: Any = None, **settings: Any) -> Path:
         raise InputError("A path has no folds. Use cross_validate.")
     data, parsed = inputs.prepare(X, y, _with_an_axis(settings), descent=False)
     fits = solve_strengths(data, _path_task(data, parsed), *_strength_grid(data, parsed))
-    require_answers(data, fits)
+    require_answers(data, task_of(data, parsed), fits)
     return Path(fits.columns["l1"], fits.columns["l2"], *unpack(fits.found.theta), Origin.of(data, parsed, fits))
 
 
@@ -137,28 +146,24 @@ def cross_validate(X: Any, y: Any = None, *, folds: Any = 5, **settings: Any) ->
     )
     if given is not None and (len(given) != data.account["rows_read"] or given.null_count):
         raise InputError(f"folds must give a fold for each of the {data.account['rows_read']:,} rows.")
-    return cross_validate_dataset(data, parsed, SILENT, None if given is None else np.asarray(given)[data.input_rows])
+    own = None if given is None else np.asarray(given)[data.input_rows]
+    if own is not None and data.groups is not None:
+        for note in splitting.about_divided_groups([data.groups[own == name] for name in np.unique(own)], "folds"):
+            warnings.warn(note, DataWarning, stacklevel=2)
+    return cross_validate_dataset(data, parsed, SILENT, own)
 
 
 def cross_validate_dataset(
     data: Dataset, settings: Settings, monitor: Monitor, given: np.ndarray | None = None
 ) -> CrossValidation:
-    rows = data.split.train
-    numbers = (
-        stratified_folds(data.y[rows], settings.data.folds, settings.data.split_seed, data.groups_of(rows))
-        if given is None
-        else given[rows]
-    )
-    names, fold = np.unique(numbers, return_inverse=True)
+    names, held_out = _held_out_weights(data, settings, given)
     l1, l2 = _strength_grid(data, settings)
-    if len(l1) * len(names) > MAX_TRIALS or len(names) > 1000:
+    if len(l1) * len(names) > MAX_TRIALS:
         raise InputError(
-            f"{len(l1):,} strengths × {len(names):,} folds is past the limit of {MAX_TRIALS:,} trials "
-            "or 1,000 folds. Use fewer."
+            f"{len(l1):,} strengths × {len(names):,} folds is past the limit of {MAX_TRIALS:,} trials. Use fewer."
         )
-    refuse_large_result(len(names) * len(data.y), "row weights")
-    weights = np.array([scoring.weights_on(data, rows[fold != number]) for number in range(len(names))])
-    for number, label in np.argwhere(class_totals(weights, data.y, data.classes) == 0):
+    weights = data.training_weights - held_out
+    for number, label in np.argwhere(class_totals(weights, data.observed.y, data.classes) == 0):
         raise InputError(
             f"All rows of class {data.schema.classes[label]!r} are in fold {names[number]}, which leaves none to "
             "train on. Every class needs rows in two folds: add rows, merge the class, or change the folds."
@@ -170,11 +175,9 @@ def cross_validate_dataset(
     )
     found = solve_trials(_path_task(data, settings), weights, weighting, Penalty(**each), monitor)
     fits = Fits({**each, "fold": names[weighting]}, found)
-    require_answers(data, fits)
+    require_answers(data, task_of(data, settings), fits, weights)
     theta = found.theta.reshape(len(l1), len(names), *found.theta.shape[1:])
-    held_out = (
-        scoring.weights_on(data, rows[fold == number], settings.model.class_weight) for number in range(len(names))
-    )
+    held_out = weigh_classes(held_out, data.y, settings.model.class_weight)
     scores = np.column_stack([scoring.mean_losses(data, theta[:, at], weights) for at, weights in enumerate(held_out)])
     fits.columns["log_loss"] = scores.ravel()
 
@@ -183,9 +186,25 @@ def cross_validate_dataset(
     close = np.flatnonzero(means <= means[best] + _standard_errors(scores)[best])
     simplest = int(close[np.lexsort((l2[close], l1[close]))[-1]])
     refits = solve_strengths(data, task_of(data, settings), l1[[best, simplest]], l2[[best, simplest]])
-    require_answers(data, refits)
+    require_answers(data, task_of(data, settings), refits)
     models = classifier_of(data, settings, refits, 0), classifier_of(data, settings, refits, 1, tested=False)
     return CrossValidation(l1, l2, scores, *unpack(theta), Origin.of(data, settings, fits), best, simplest, *models)
+
+
+def _held_out_weights(data: Dataset, settings: Settings, given: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """The folds' names, and the weight (folds, rows) that each holds out: whole rows, or a share of each count."""
+    rows, folds, seed = data.split.train, settings.data.folds, settings.data.split_seed
+    names = np.arange(folds) if given is None else np.unique(given[rows])
+    if len(names) > MAX_FOLDS:
+        raise InputError(f"{len(names):,} folds is past the limit of {MAX_FOLDS:,} folds. Use fewer.")
+    refuse_large_result(len(names) * len(data.y), "row weights")
+    if given is None and data.deals_counts:
+        dealt = deal_counts(data.training_weights, data.y, np.full(folds, 1 / folds), seed)
+        if not dealt.any(1).all():
+            raise InputError(f"{dealt.sum():.0f} observations cannot make {folds} folds. Lower data.folds.")
+        return names, dealt
+    fold = stratified_folds(data.y[rows], folds, seed, data.groups_of(rows)) if given is None else given[rows]
+    return names, np.array([scoring.weights_on(data, rows[fold == name]) for name in names])
 
 
 def _standard_errors(scores: np.ndarray) -> np.ndarray:
@@ -223,7 +242,13 @@ def _automatic(data: Dataset, settings: Settings, key: str) -> np.ndarray:
         variances = (scaling_of(design, weights, "standard").unit[0] / unit) ** 2
         return np.geomspace(10 * variances.max(), 1e-6 * np.median(variances), AUTOMATIC_STRENGTHS)
     balanced = scoring.weights_on(data, data.split.train, settings.model.class_weight)
-    by_class = np.array([balanced * (data.y == label) for label in range(data.classes)])
-    shares, means = by_class.sum(1) / balanced.sum(), moments(design, by_class)[0]
-    largest = np.max(np.abs(shares[:, None] * (means - shares @ means)) / unit) or 1.0
+    shares = balanced / balanced.sum()
+    targets = data.y == np.arange(data.classes)[:, None] if data.probability is None else data.probability[None]
+    if data.offset is None:
+        errors = shares * ((targets @ shares)[:, None] - targets)
+    else:
+        predicted = prediction.probabilities(data.offset[:, None] + scoring.null_intercept(data, shares))
+        errors = shares * (predicted[:, 1] - targets[-1:])
+    (slopes,) = design.fold(lambda span: (errors[:, span] @ design.block(span),))
+    largest = np.max(np.abs(slopes) / unit) or 1.0
     return largest * (1 + 1e-9) * np.geomspace(1, 1e-2 if design.width > design.rows else 1e-3, AUTOMATIC_STRENGTHS)

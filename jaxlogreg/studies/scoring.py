@@ -16,6 +16,7 @@ from jaxlogreg.runtime.threads import in_threads
 
 OfLosses = Callable[[np.ndarray], np.ndarray]
 
+SATURATED = 50  # a logit beyond which a probability is 0 or 1 for any purpose
 BLOCK_ROWS = 1024
 SLAB_OUTPUTS = 64  # the logits of a row that are scored in one call
 
@@ -45,17 +46,47 @@ def mean_losses(data: Dataset, theta: Theta, weights: np.ndarray, of: OfLosses =
     return np.asarray(design.from_all(mine[None]).sum(0) / weights.sum())
 
 
+def logits(data: Dataset, theta: Theta, rows: np.ndarray) -> np.ndarray:
+    """The logits (rows, outputs) of ascending rows, with any offset."""
+    linear = prediction.logits(data.design, theta, rows)
+    return linear if data.offset is None else linear + data.offset[rows, None]
+
+
+def null_intercept(data: Dataset, weights: np.ndarray) -> float:
+    """The intercept that is best beside the offset alone: with it, the mean prediction is the mean label."""
+    from scipy.optimize import brentq  # slow to import
+
+    offset = np.asarray(data.offset)
+
+    def surplus(intercept: float) -> float:
+        return float(weights @ (prediction.probabilities(offset[:, None] + intercept)[:, 1] - data.observed.y))
+
+    return float(brentq(surplus, -offset.max() - SATURATED, -offset.min() + SATURATED))
+
+
 def test_scores(data: Dataset, theta: Theta, threshold: float) -> dict[str, Any] | None:
     """The one look at the test rows."""
     rows = data.split.test
     if not len(rows):
         return None
-    return metrics.score(prediction.logits(data.design, theta, rows), data.y[rows], data.weights[rows], threshold)
+    return metrics.score(logits(data, theta, rows), data.observed.y[rows], data.weights[rows], threshold)
 
 
 def describe_scores(scores: dict[str, Any]) -> str:
-    auc = "" if scores["auc"] is None else f", AUC {scores['auc']:.3f}"
-    return f"accuracy {scores['accuracy']:.1%}, log-loss {show(scores['log_loss'])}{auc}"
+    log_loss = f"log-loss {show(scores['log_loss'])}"
+    if scores["baseline_accuracy"] == 1:
+        return f"{log_loss}; all are of one class, so their accuracy of {scores['accuracy']:.1%} says little"
+    parts = [log_loss, *([] if scores["auc"] is None else [f"AUC {scores['auc']:.3f}"])]
+    parts.append(
+        f"accuracy {scores['accuracy']:.1%} (always guessing the commonest class: {scores['baseline_accuracy']:.1%})"
+    )
+    parts += [f"{name} {scores[name]:.1%}" for name in ("precision", "recall") if scores[name] is not None]
+    return ", ".join(parts)
+
+
+def about_class_weight(class_weight: str) -> list[str]:
+    note = "class_weight shifts the probabilities toward equal classes, so they overstate a rare class's true chance."
+    return [note] * (class_weight != "none")
 
 
 def test_sentence(scores: dict[str, Any] | None) -> str:

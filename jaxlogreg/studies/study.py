@@ -9,11 +9,12 @@ import pyarrow as pa
 from jaxlogreg.data.dataset import Dataset
 from jaxlogreg.plan.scaling import scaling_of
 from jaxlogreg.plan.settings import Settings
-from jaxlogreg.results import prediction
+from jaxlogreg.results import metrics
 from jaxlogreg.results.classifier import Classifier
 from jaxlogreg.results.display import Displayed, show
 from jaxlogreg.runtime.chunks import Monitor
 from jaxlogreg.runtime.design import dense
+from jaxlogreg.studies import scoring
 from jaxlogreg.studies.bootstrap import Bootstrap, bootstrap_dataset
 from jaxlogreg.studies.fit import Fits, Origin, fit_dataset
 from jaxlogreg.studies.paths import CrossValidation, Path, cross_validate_dataset
@@ -137,7 +138,13 @@ def _score(data: Dataset, model: Classifier) -> Scored:
     rows = np.random.default_rng(0).permutation(among)[: SCORED_LOGITS // len(model.theta)]
     drawn = np.sort(rows[:DRAWN_ROWS])
     parts = [drawn, np.sort(rows[DRAWN_ROWS:])]
-    logits = np.concatenate([prediction.logits(data.design, model.theta, each) for each in parts])
-    columns = dense(data.design.take(drawn)) if data.design.width in (1, 2) else None
+    logits = np.concatenate([scoring.logits(data, model.theta, each) for each in parts])
+    columns = (
+        dense(data.design.take(drawn))
+        if data.design.width in (1, 2) and data.observed.y is data.y and data.offset is None
+        else None
+    )
     name = f"{'the' if len(rows) == len(among) else 'a random'} {len(rows):,} {part} rows"
-    return Scored(name, logits, data.y[np.concatenate(parts)], data.weights[np.concatenate(parts)], columns)
+    order = np.concatenate(parts)
+    logits, y, weights = metrics.with_hard_labels(logits, data.observed.y[order], data.weights[order])
+    return Scored(name, logits, y, weights, columns)

@@ -71,7 +71,7 @@ AMBIGUOUS = {
     "row 162 looks like a totals": TEXT + f",,,,{sum(float(line[4]) for line in LINES[1:]):.2f},,\n",
     "row 2 looks like a totals row": TEXT.replace("\n", "\n,Total,,,1,,no\n", 1),
     "row 162 repeats the header": TEXT + TEXT,
-    "slip for 'yes'": TEXT.replace("yes", "yse", 1),
+    "slip for 'yes'": "yse".join(TEXT.rsplit("yes", 1)),
     "'k', row 3: '-'": "k,survived\n" + "1,yes\n-,no\n-,yes\n" * 9,
     "'k', row 2: '0 kg'": "k,survived\n" + "".join(f"{row % 15} kg,{row % 2}\n" for row in range(60)),
     "'z', row 2: '1,2'": "x,z,survived\n" + '6.301,"1,2",yes\n7.104,"2,3",no\n' * 5,

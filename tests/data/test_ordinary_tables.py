@@ -218,3 +218,52 @@ def test_arrow_types_plain_numbers_and_a_late_word_gives_a_column_back_to_the_ce
     assert table["code"].to_pylist() == [row[4] for row in rows]
     model = fit(X, y)
     assert_allclose(fit(FRAME, "y").predict_proba(name)[101:], model.predict_proba(X)[101:])
+
+
+def test_numbers_typed_as_text_in_a_workbook_show_their_own_decimal_mark():
+    with_commas = [[cell.replace(".", ",") for cell in row[:1]] + list(map(float, row[1:])) for row in ROWS]
+    assert_allclose(fit(workbook([HEADER, *with_commas]), "y").coef, fit(X, y).coef)
+    rows = FRAME.values.tolist()
+    rows[0][0] = "5,126"
+    with pytest.raises(InputError, match="'5,126' could have a decimal mark or a thousands separator"):
+        fit(workbook([HEADER, *rows]), "y")
+
+
+def test_a_codebook_that_names_the_target_is_not_taken_for_the_data():
+    book = openpyxl.load_workbook(workbook([HEADER, *FRAME.values.tolist()]))
+    for name in HEADER:
+        book.worksheets[0].append([name, f"what {name} means"])
+    book.save("saved.xlsx")
+    assert_allclose(fit("saved.xlsx", "y").coef, fit(X, y).coef)
+
+
+@pytest.mark.parametrize("word", ["#WERT!", "#¿NOMBRE?", "#DEEL/0!", "#NV", "#ЗНАЧ!"])
+def test_a_spreadsheets_error_is_known_in_other_languages(word):
+    with pytest.raises(InputError, match="spreadsheet's error"):
+        fit(FRAME.assign(site=[word, *"ab" * 59, "a"]), "y")
+
+
+def test_the_header_that_numpy_writes_is_read():
+    np.savetxt("saved.txt", FRAME.values, header=" ".join(HEADER))
+    assert_allclose(fit("saved.txt", "y").coef, fit(X, y).coef)
+
+
+def test_new_rows_that_can_be_read_in_two_ways_are_refused():
+    with pytest.raises(InputError, match="row name at their start or a spare separator"):
+        fit(FRAME, "y").predict(saved("x1,x2,x3\n1,0.1,48,\n2,0.2,30,\n"))
+    target_first = fit(saved(FRAME[["y", "x1", "x2"]].to_csv(header=False, index=False)), "x1", header=False)
+    with pytest.raises(InputError, match="gap in x3 or"):
+        target_first.predict(saved("0.1,48,\n0.2,30,\n"))
+
+
+def test_prediction_says_what_it_assumed_of_new_rows():
+    model = fit(FRAME.set_axis([*"abcy"], axis=1), "y", features=["b", "a"])
+    with pytest.warns(DataWarning, match="its columns were read as 'b', 'a'"):
+        model.predict(X[:, :2])
+    with pytest.warns(DataWarning, match="Skipped 1 title row"):
+        model.predict(saved("New patients\na,b\n1,2\n3,4\n"))
+    with pytest.raises(InputError, match="Add a header line with 'b', 'a'"):
+        model.predict(saved("1,2\n3,4\n"), header=False)
+    dump_svmlight_file(X, y, "train.svm", zero_based=False)
+    with pytest.warns(DataWarning, match="Indices above 3"):
+        fit("train.svm").predict(saved("1 1:0.5 7:3\n", "new.svm"))

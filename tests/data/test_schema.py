@@ -19,7 +19,7 @@ def frame(clean_csv):
 def test_terms_fills_and_left_out_columns_match_a_formula(frame):
     frame["day"] = "2024-01-31"
     with pytest.warns(DataWarning) as heard:
-        model = fit(frame, "survived")
+        model = fit(frame, "survived", missing="impute")
     assert [name in " ".join(str(each.message) for each in heard) for name in ("'id'", "'name'", "'day'")] == [True] * 3
     assert model.schema.terms == ["intercept", "sex[male]", "age", "age[missing]", "fare", "port[Q]", "port[S]"]
     filled = frame.assign(
@@ -27,7 +27,7 @@ def test_terms_fills_and_left_out_columns_match_a_formula(frame):
     )
     theirs = smf.logit("y ~ sex + age + gap + fare + port", filled).fit(disp=0).params
     assert_allclose(model.coef, theirs[["sex[T.male]", "age", "gap", "fare", "port[T.Q]", "port[T.S]"]], rtol=1e-7)
-    assert_allclose(fit(frame, "survived", missing="drop").theta, fit(frame.dropna(), "survived").theta)
+    assert_allclose(fit(frame, "survived").theta, fit(frame.dropna(), "survived").theta)
 
 
 def test_the_schema_is_learnt_from_training_rows_alone(frame):

@@ -27,7 +27,7 @@ def test_inference_matches_statsmodels():
     expected = np.c_[
         theirs.params, theirs.bse, theirs.tvalues, theirs.pvalues, theirs.conf_int(), np.exp(theirs.params)
     ]
-    assert_allclose(table.iloc[:, 1:], expected, rtol=1e-8)
+    assert_allclose(table.iloc[:, 1:], np.c_[expected, np.exp(theirs.conf_int())], rtol=1e-8)
     assert_allclose([details["log_likelihood"], details["aic"]], [theirs.llf, theirs.aic])
     assert_allclose(list(details["likelihood_ratio"].values()), [theirs.llr, 3, theirs.llr_pvalue], rtol=1e-6)
     assert model.residual < 1e-10

@@ -25,7 +25,7 @@ def test_folds_share_each_class_evenly(counts, folds):
 
 def test_a_replicate_depends_on_its_number_alone_and_draws_repeated_rows():
     weights = np.array([0.0, 30, 10, 0, 60])
-    together = resample(weights, 3, range(400))
-    np.testing.assert_array_equal(together[7], resample(weights, 3, range(7, 8))[0])
+    together = resample(weights, 3, range(400), are_counts=True)
+    np.testing.assert_array_equal(together[7], resample(weights, 3, range(7, 8), are_counts=True)[0])
     assert (together.sum(1) == 100).all()
     np.testing.assert_allclose(together.var(0), weights * (1 - weights / 100), rtol=0.25)

@@ -69,7 +69,7 @@ def test_cross_validation_with_a_bootstrap():
 def test_paths_are_relative_to_the_config(clean_csv):
     Path("deep").mkdir()
     Path("deep/fit.toml").write_text('\ufeff[data]\r\nsource = "../clean.csv"\r\ntarget = "survived"\r\n')
-    assert jaxlogreg.run("deep/fit.toml").results["rows"] == 160
+    assert jaxlogreg.run("deep/fit.toml").results["data"]["rows_read"] == 160
 
 
 def test_repeated_flags_add_up(invoke, clean_csv):

@@ -1,13 +1,14 @@
 """The layout of a delimited file: its title rows, its separator, and its header or the lack of one."""
 
 import csv
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from jaxlogreg.data.cells import GAPS, PLAIN_NUMBER, key
 from jaxlogreg.data.readers.reading import Reading
-from jaxlogreg.errors import InputError, suggestion
+from jaxlogreg.errors import InputError, listing, suggestion
 
 SEPARATORS = ",;\t|"
 SPACES = " "  # runs of spaces or tabs
@@ -62,6 +63,8 @@ def find_layout(lines: list[str], reading: Reading) -> Layout:
             "x1, x2 and so on. If these really are the names, set data.header = true."
         )
     names, has_spare_field = _names_for(best.fields, below)
+    if has_spare_field and not reading.is_for_training and key(names[0]) in keys:
+        _refuse_possible_row_names(below)
     return Layout(best.end_line, _titles_above(best, lines), best.separator, names, True, has_spare_field)
 
 
@@ -126,11 +129,23 @@ def _names_for(fields: list[str], below: list[list[str]]) -> tuple[list[str], bo
     if len(widths) == 1 and (width := widths.pop()) != len(fields):
         if not any(fields[width:]) and width < len(fields):
             fields = fields[:width]
+        elif fields[0] == "#" and width == len(fields) - 1:
+            fields = fields[1:]  # as NumPy writes a header
         elif width == len(fields) + 1 and not any(row[-1] for row in below):
             has_spare_field = True
         elif width == len(fields) + 1 and len({row[0] for row in below}) == len(below) > 1:
             fields = [ROW_NAMES, *fields]  # as R writes them
     return [name or f"unnamed {at + 1}" for at, name in enumerate(fields)], has_spare_field
+
+
+def _refuse_possible_row_names(rows: list[list[str]]) -> None:
+    """Rows with one field too many, a blank last one and a rising first one can be read in two ways."""
+    numbers = [int(row[0]) for row in rows if row[0].isdecimal()]
+    if len(numbers) == len(rows) and all(first < second for first, second in itertools.pairwise(numbers)):
+        raise InputError(
+            "The rows have one field more than the header, which may be a row name at their start or a spare "
+            "separator at their end. Add a name, or a separator, at that side of the header."
+        )
 
 
 def _without_header(records: list[Record], lines: list[str], reading: Reading) -> Layout:
@@ -146,9 +161,21 @@ def _without_header(records: list[Record], lines: list[str], reading: Reading) -
             f"Ragged row {record.first_line + 1}: it has {len(record.fields)} fields, but most rows have {width}. "
             "Correct or remove it."
         )
-    has_spare_field = width > 1 and not any(row.fields[-1] for row in rows) and width != reading.trained_width
+    ends_blank = width > 1 and not any(row.fields[-1] for row in rows)
+    if ends_blank and width == reading.trained_width and reading.target != f"x{width}":
+        raise InputError(
+            f"Every row ends with a blank, which may be a gap in x{width} or, in rows that lack the target, a spare "
+            "separator. Write NA for the gaps, or remove the separators."
+        )
+    if not reading.is_for_training and not reading.trained_width and not _are_numbered(reading.wanted):
+        raise InputError(f"The model finds its columns by name. Add a header line with {listing(reading.wanted)}.")
+    has_spare_field = ends_blank and width != reading.trained_width
     names = _numbered(width - has_spare_field, reading)
     return Layout(rows[0].first_line, _titles_above(rows[0], lines), separator, names, False, has_spare_field)
+
+
+def _are_numbered(names: list[str]) -> bool:
+    return all(name.removeprefix("x").isdecimal() for name in names)
 
 
 def _numbered(width: int, reading: Reading) -> list[str]:

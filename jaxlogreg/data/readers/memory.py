@@ -40,6 +40,18 @@ def as_source(X: Any) -> Table | Numbers:
     return Numbers(matrix, [f"x{index}" for index in range(1, matrix.shape[1] + 1)])
 
 
+def refuse_misaligned(X: Any, by_role: dict[str, Any]) -> None:
+    """Rows are matched by position, which is a slip if pandas has the same labels for them in another order."""
+    for role, values in by_role.items():
+        if not (hasattr(X, "iloc") and hasattr(values, "iloc")) or X.index.equals(values.index):
+            continue
+        if len(X) == len(values) and X.index.is_unique and X.index.isin(values.index).all():
+            raise InputError(
+                f"X and {role} have the same index in different orders. Pass {role}.loc[X.index] to match the rows "
+                f"by label, or {role}.to_numpy() to match them by position."
+            )
+
+
 def column(values: Any, name: str) -> Any:
     """One value a row, as Arrow data."""
     if isinstance(values, pa.Array | pa.ChunkedArray):

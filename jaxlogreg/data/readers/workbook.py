@@ -2,8 +2,8 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from jaxlogreg.data.cells import key, number_pattern
 from jaxlogreg.data.readers import delimited
 from jaxlogreg.data.readers.header import SAMPLE_LINES, find_layout
 from jaxlogreg.data.readers.reading import Reading
@@ -19,11 +20,13 @@ from jaxlogreg.errors import InputError
 
 
 def stream(path: Path, reading: Reading) -> Iterator[Table]:
-    """The first visible sheet that has a wanted column."""
-    reading = replace(reading, data=reading.data.model_copy(update={"encoding": "utf-8"}), trained_mark=None)
-    sheets = {name: _as_csv(rows, reading.data.decimal) for name, rows in _visible_sheets(path, reading).items()}
-    chosen = next((name for name, text in sheets.items() if _has_a_table(text, reading)), next(iter(sheets)))
-    for table in delimited.stream(partial(pa.BufferReader, sheets[chosen].encode()), reading):
+    """The first visible sheet that has a table with the wanted columns."""
+    sheets = _visible_sheets(path, reading)
+    chosen = max(sheets, key=lambda name: _merit(sheets[name], reading))
+    decimal = reading.data.decimal or _decimal_mark_of_text(sheets[chosen])
+    data = reading.data.model_copy(update={"encoding": "utf-8", "decimal": decimal})
+    open_bytes = partial(pa.BufferReader, _as_csv(sheets[chosen], decimal).encode())
+    for table in delimited.stream(open_bytes, replace(reading, data=data, trained_mark=None)):
         yield replace(table, provenance=replace(table.provenance, sheet=chosen, sheets=len(sheets)))
 
 
@@ -59,7 +62,27 @@ def _as_csv(rows: list[list[Any]], decimal: str | None) -> str:
     return text.getvalue()
 
 
-def _has_a_table(text: str, reading: Reading) -> bool:
-    with suppress(InputError):
-        return len(find_layout(text.splitlines(True)[:SAMPLE_LINES], reading).names) > 1 or bool(reading.wanted)
-    return False
+def _merit(rows: list[list[Any]], reading: Reading) -> tuple[int, bool]:
+    """The wanted columns that a sheet has, and whether they head a table. A codebook may name them too."""
+    try:
+        layout = find_layout(_as_csv(rows[:SAMPLE_LINES], None).splitlines(True), reading)
+    except InputError:
+        return -1, False
+    found = set(map(key, reading.wanted)) & set(map(key, layout.names))
+    return len(found), len(layout.names) > 1 and len(rows) - layout.skipped_lines > layout.title_rows
+
+
+def _decimal_mark_of_text(rows: list[list[Any]]) -> str | None:
+    """A comma if the numbers that were typed as text show one. The numeric cells say nothing of those."""
+    typed = [cell.strip() for row in rows for cell in row if isinstance(cell, str)]
+    with_points, with_commas = (set(filter(re.compile(number_pattern(mark)).match, typed)) for mark in ".,")
+    if with_points - with_commas or any("." in cell for cell in with_points):
+        return None
+    if with_commas - with_points:
+        return ","
+    for cell in sorted(cell for cell in with_commas if "," in cell):
+        raise InputError(
+            f"The text cell {cell!r} could have a decimal mark or a thousands separator. Retype it as a number, or "
+            "set data.decimal to '.' or ','."
+        )
+    return None

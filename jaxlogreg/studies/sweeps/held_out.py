@@ -42,7 +42,7 @@ class HeldOut:
             lambda by_row: np.array([by_row - by_row[reference], (by_row - by_row[reference]) ** 2])
         )
         weights = np.concatenate([part.weights for part in self.parts])
-        rows = weights.sum() ** 2 / np.sum(weights**2)  # the effective number
+        rows = weights.sum() if self.data.deals_counts else weights.sum() ** 2 / np.sum(weights**2)  # in effect
         with np.errstate(all="ignore"):
             return np.asarray(np.sqrt(np.maximum(square - mean**2, 0) / max(rows - 1, 1)))
 
@@ -65,8 +65,11 @@ def on_one_split(data: Dataset, task: DescentTask, theta: Theta, seeds: list[lis
 
 
 def needs_folds(data: Dataset) -> bool:
-    """Whether the validation rows are too few to be trusted alone. A user's own split is theirs to keep."""
-    return 0 < len(data.split.validation) < ENOUGH_ROWS and not data.has_own_split
+    """Whether the validation rows are too few to be trusted alone.
+
+    A user's own split is theirs to keep, and a table of counts has no rows to spare for a fold.
+    """
+    return 0 < len(data.split.validation) < ENOUGH_ROWS and not data.has_own_split and not data.deals_counts
 
 
 def with_folds(

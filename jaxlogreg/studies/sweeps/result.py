@@ -177,10 +177,10 @@ class Sweep(Displayed):
     def notes(self) -> list[str]:
         counts = ", ".join(f"{count:,} {name}" for name, count in self.status_counts.items() if count)
         notes = [f"Trials: {counts}. Device: {self.task.placement.describe()}.", *wording.ties(self.ranking)]
-        notes += (
-            wording.cautions(self.ranking, self.by_optimizer, any(self.settings.values("patience")))
-            + self.optimum.notes
-        )
+        notes += wording.cautions(self.ranking, self.by_optimizer, any(self.settings.values("patience")))
+        notes += self.optimum.notes
+        if self.usable:
+            notes += scoring.about_class_weight(self.grid[self.best_trial]["class_weight"])
         if len(self.task.curve_rows) < len(self.data.split.train):
             notes.append(
                 f"Training curves follow {len(self.task.curve_rows):,} random training rows (train.curve_rows)."

@@ -40,10 +40,10 @@ def _why(ranking: Ranking, best: Candidate) -> str:
             return f"{where}, and is within {_percent(ranking.target_gap)} after {best.steps_to_target:,.0f} steps"
         return where
     loss = f"{ranking.held_out.name} log-loss"
-    if nearest := ranking.overfitted:
+    if overfitted := ranking.overfitted:
         return (
             f"it stops short of the minimum, and its {loss} of {show(float(ranking.losses[best.number]))} is clearly "
-            f"better than the {show(float(ranking.losses[nearest.number]))} of the setting that comes nearest"
+            f"better than the {show(float(ranking.losses[overfitted.number]))} of the setting that comes nearest"
         )
     value = show(float(ranking.losses[best.number]))
     if is_alone:
@@ -63,6 +63,8 @@ def ties(ranking: Ranking) -> list[str]:
     others, count = len(ranking.candidates) - 1, int(ranking.tied.sum()) - 1
     if not others or ranking.best is None:
         return []
+    if others == 1:
+        return [f"The other setting {'ties' if count else 'does not tie'} with the chosen one."]
     return [f"{count or 'None'} of the {others} other settings tie{'s' * (count < 2)} with the chosen one."]
 
 
@@ -93,4 +95,8 @@ def cautions(ranking: Ranking, by_optimizer: dict[str, RateAdvice], stops_early:
 
 
 def beside_exact(scores: dict[str, Any] | None) -> str:
-    return f" The exact fit scores {scores['accuracy']:.1%} and {show(scores['log_loss'])}." if scores else ""
+    return (
+        f" The exact fit scores log-loss {show(scores['log_loss'])} and accuracy {scores['accuracy']:.1%}."
+        if scores
+        else ""
+    )

@@ -1,0 +1,104 @@
+"""All that is known of each row beside its columns: its outcome, weight, offset and group."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxlogreg.data import infer_schema
+from jaxlogreg.data.cells import Cells, Conventions, key
+from jaxlogreg.data.schema import Label
+from jaxlogreg.errors import InputError
+from jaxlogreg.plan.sections import Data
+
+ROUNDED_SHARE = 5e-3  # a proportion written to two decimals is off by no more
+
+
+class Cases(NamedTuple):
+    """An entry for each row. A row of the input appears more than once if its count is dealt out."""
+
+    row: np.ndarray  # in the input
+    y: np.ndarray  # the class or, for a probability, the likelier one
+    probability: np.ndarray | None
+    weights: np.ndarray
+    offset: np.ndarray | None
+    groups: np.ndarray | None
+
+    def take(self, places: Any) -> "Cases":
+        return jax.tree.map(lambda values: values[places], self)
+
+    def as_counted_labels(self) -> "Cases":
+        """Each proportion of a count as its failures and its successes, if those are whole numbers."""
+        if self.probability is None:
+            return self
+        successes = np.rint(self.probability * self.weights)
+        if np.any(np.abs(successes / self.weights - self.probability) > ROUNDED_SHARE):
+            return self
+        counts = np.column_stack([self.weights - successes, successes])
+        place, label = np.nonzero(counts)
+        return self.take(place)._replace(y=label, probability=None, weights=counts[place, label])
+
+
+class Outcomes(NamedTuple):
+    classes: list[Label]
+    y: np.ndarray
+    probability: np.ndarray | None
+
+
+def weights_of(cells: Cells | None, rows: int, role: str = "weight") -> np.ndarray:
+    if cells is None:
+        return np.ones(rows)
+    weights = cells.numbers()
+    if (wrong := ~(weights >= 0)).any():
+        cells.refuse(wrong, f"is not a {role}. Give every row a number, 0 or more.")
+    if not weights.any():
+        raise InputError(f"Every row's {role} is zero. Give some rows a positive one.")
+    return weights
+
+
+def offsets_of(cells: Cells, rows: Any = slice(None)) -> np.ndarray:
+    offsets, is_needed = cells.numbers(), np.zeros(len(cells.values), bool)
+    is_needed[rows] = True
+    if (wrong := np.isnan(offsets) & is_needed).any():
+        cells.refuse(wrong, "is no offset. Give every row a number, which is 0 where nothing is added.")
+    return np.asarray(np.nan_to_num(offsets))
+
+
+def groups_of(cells: Cells, rows: np.ndarray) -> np.ndarray:
+    codes = cells.under(Conventions.with_gaps([]), keeps_case=True).levels.codes  # an identifier may be any word
+    if (wrong := np.isin(np.arange(len(codes)), rows[codes[rows] < 0])).any():
+        cells.refuse(wrong, "names no group. Give every row one.")
+    if len(np.unique(codes[rows])) < 2:
+        raise InputError(f"All rows are in one group of {cells.name!r}. Choose a column with several, or none.")
+    return codes.clip(0)
+
+
+def outcomes_of(labels: Cells, attempts: np.ndarray | None, rows: np.ndarray, data: Data) -> Outcomes:
+    """Classes or, for successes out of attempts and for fractions between 0 and 1, probabilities."""
+    probability = _fractions(labels, rows, data) if attempts is None else _successes(labels, attempts, rows)
+    if probability is None:
+        return Outcomes(*infer_schema.learn_classes(labels, rows, data.positive, data.baseline), None)
+    if data.positive is not None:
+        raise InputError(f"data.positive affects no trial: {labels.name!r} holds probabilities. Remove it.")
+    if not 0 < probability[rows].mean() < 1:
+        raise InputError(f"The target {labels.name!r} has only one class: all are successes, or none. Add others.")
+    return Outcomes([0, 1], (probability >= 0.5).astype(int), probability)
+
+
+def _fractions(labels: Cells, rows: np.ndarray, data: Data) -> np.ndarray | None:
+    are_classes = labels.declared is not None or key(labels.name) in map(key, data.categorical)
+    if are_classes or (labels.is_text and not labels.look_numeric()[rows].all()):
+        return None
+    try:
+        values = np.nan_to_num(labels.numbers())
+    except InputError:
+        return None  # as classes, they get a message of their own
+    used = values[rows]
+    return values if used.min() >= 0 and used.max() <= 1 and np.any(used != np.rint(used)) else None
+
+
+def _successes(labels: Cells, attempts: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    successes = np.nan_to_num(labels.numbers())
+    if (wrong := (successes < 0) | (successes > attempts) | (successes != np.rint(successes))).any():
+        labels.refuse(wrong, "is not a whole number of successes, from 0 to the row's attempts. Correct it.")
+    return np.asarray(successes / np.where(attempts > 0, attempts, 1))

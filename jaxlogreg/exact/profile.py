@@ -1,0 +1,97 @@
+"""Tests and intervals for a Firth fit, from its penalised likelihood (Heinze and Schemper, 2002).
+
+Each is a trial: the same fit, with some coefficients held. A Wald test would take that likelihood for a parabola,
+which it is far from just where Firth's correction is needed.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxlogreg.core.newton import Stop
+from jaxlogreg.core.penalties import Penalty
+from jaxlogreg.exact import streamed, whitening
+from jaxlogreg.exact.matrix_steps import MatrixSteps
+from jaxlogreg.exact.problem import Minima, Problem
+from jaxlogreg.exact.task import ExactTask
+from jaxlogreg.plan.scaling import Scaling
+from jaxlogreg.runtime.design import Points, Theta
+
+ROUNDS = 200
+STOP = Stop(enough=1e-9, needed=1e-6, small_step=1e-8, noisy_step=0.0)
+SEARCHES = 30
+ROOT_TOL = 1e-5  # on the scale of z
+MOST_GROWTH = 3  # of a bound's distance from the estimate, in one search
+
+
+class Profile(NamedTuple):
+    statistics: np.ndarray  # for each set of terms, twice the fall in penalised likelihood when it is held at 0
+    bounds: np.ndarray  # (2, coefficients)
+
+
+def profile(task: ExactTask, weights: np.ndarray, theta: Theta, sets: list[np.ndarray], z: float) -> Profile | None:
+    """Test each set of places in the flattened θ, and bound each coefficient at ±z. None if a fit fails."""
+    fits = _HeldFits(task, weights, theta)
+    tests = fits.minimise([fits.rows[places] for places in sets], [-theta.ravel()[places] for places in sets])
+    bounds = _bounds(fits, z)
+    if bounds is None or not tests.converged.all():
+        return None
+    return Profile(fits.statistics(tests), theta.ravel() + bounds)
+
+
+class _HeldFits:
+    """Fits in a basis that is orthonormal at the estimate, each held to some linear conditions."""
+
+    def __init__(self, task: ExactTask, weights: np.ndarray, theta: Theta) -> None:
+        only, point, self._total = np.arange(1), task.design.to_points(theta)[None], weights.sum()
+        white = whitening.whitened_at(task.likelihood(weights[None], penalised=False), point, only)
+        plain = Scaling(np.zeros((1, white.design.width)), np.ones((1, white.design.width)))
+        self._problem = Problem.of(white, only, plain, Penalty(*np.zeros((2, 1))), np.full(1, 1 / self._total))
+        self._estimate = white.design.rebased(point, task.design)
+        self._least = self._problem.evaluate(self._estimate, only).loss[0]
+        self._covariance = np.linalg.inv(white.hessians(self._estimate, only)[0]) / self._total
+        # Each coefficient in the user's units is its row here, times a flattened point.
+        self.rows = np.kron(np.eye(len(theta)), white.design.to_theta(np.eye(theta.shape[1])).T)
+
+    @property
+    def errors(self) -> np.ndarray:
+        return np.asarray(np.sqrt(np.sum(self.rows @ self._covariance * self.rows, 1)))
+
+    def minimise(self, rows: list[np.ndarray], changes: list[np.ndarray], near: Points | None = None) -> Minima:
+        """Trial k holds `rows[k]·point` at `changes[k]` from its estimate. It starts from the nearest such point."""
+        origins = self._estimate.repeat(len(rows), 0) if near is None else near
+        starts, free = [], []
+        for held, change, origin in zip(rows, changes, origins.reshape(len(rows), -1), strict=True):
+            pull, remaining = self._covariance @ held.T, change - held @ (origin - self._estimate.ravel())
+            starts.append(origin + pull @ np.linalg.solve(held @ pull, remaining))
+            directions, _ = np.linalg.qr(held.T)
+            free.append(np.eye(len(origin)) - directions @ directions.T)
+        problem = replace(self._problem.subset(np.zeros(len(rows), int)), freedom=np.array(free))
+        steps = MatrixSteps(problem, None, must_prove=False)
+        return streamed.minimise(problem, np.reshape(starts, problem.shape), steps, STOP, ROUNDS)
+
+    def statistics(self, minima: Minima) -> np.ndarray:
+        return np.asarray(np.maximum(2 * self._total * (minima.objective - self._least), 0))
+
+
+def _bounds(fits: _HeldFits, z: float) -> np.ndarray | None:
+    """The changes (2, coefficients) at which the root of the statistic is z, by the secant method from Wald's."""
+    rows, signs = np.tile(fits.rows, (2, 1)), np.repeat([-1.0, 1.0], len(fits.rows))
+    distance, waiting = z * np.tile(fits.errors, 2), np.arange(len(rows))
+    last_distance, last_root, near = np.zeros(len(rows)), np.zeros(len(rows)), None
+    for _ in range(SEARCHES):
+        minima = fits.minimise(list(rows[waiting, None]), list((signs * distance)[waiting, None]), near)
+        if not minima.converged.all():
+            return None
+        root, tried = np.sqrt(fits.statistics(minima)), distance[waiting]
+        with np.errstate(all="ignore"):
+            slope = (root - last_root[waiting]) / (tried - last_distance[waiting])
+            guess = np.where(slope > 0, tried + (z - root) / slope, tried * z / root)
+        is_open = np.abs(root - z) > ROOT_TOL
+        last_distance[waiting], last_root[waiting] = tried, root
+        distance[waiting] = np.where(is_open, guess.clip(tried / MOST_GROWTH, tried * MOST_GROWTH), tried)
+        waiting, near = waiting[is_open], minima.points[is_open]
+        if not len(waiting):
+            return np.reshape(signs * distance, (2, -1))
+    return None
