@@ -63,7 +63,6 @@ class Surveyor:
         """What each column of a table is. Gaps are counted in the rows that could be used."""
         source, data = self.source, self.data
         is_complete, categorical = np.ones(source.rows, bool), {source.find(name) for name in data.categorical}
-        categorical -= {source.find(data.target)} if data.target else set()
         if isinstance(source, Numbers):
             if categorical or data.gaps is not None:
                 raise InputError("data.categorical and data.gaps need a table, not an array or a libsvm file.")
@@ -72,7 +71,7 @@ class Surveyor:
             raise InputError(
                 f"The table has {len(names):,} columns; the limit is {MAX_TABLE_COLUMNS:,}. Pass an array."
             )
-        if idle := categorical.difference(names):
+        if idle := categorical.difference(names, map(source.find, filter(None, [data.target]))):
             raise InputError(f"{min(idle)!r} is in data.categorical, but is not a feature. Remove it there.")
         columns = []
         for cells in (self.prepared(source.cells(name)) for name in names):

@@ -266,4 +266,4 @@ def test_prediction_says_what_it_assumed_of_new_rows():
         model.predict(saved("1,2\n3,4\n"), header=False)
     dump_svmlight_file(X, y, "train.svm", zero_based=False)
     with pytest.warns(DataWarning, match="Indices above 3"):
-        fit("train.svm").predict(saved("1 1:0.5 7:3\n", "new.svm"))
+        fit("train.svm", "label").predict(saved("1 1:0.5 7:3\n", "new.svm"))
