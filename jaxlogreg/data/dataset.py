@@ -125,7 +125,7 @@ def prepare(X: Any, arrays: Arrays, settings: Settings) -> Dataset:
         target_is_probability=outcomes.probability is not None,
     )
     _refuse_idle_baselines(schema, data.baseline)
-    facts = account.account_of(schema, labels, outcomes.y[rows], split, columns, source.provenance)
+    facts = account.account_of(schema, labels, everything.take(rows), split, columns, source.provenance)
     facts["has_weights"] = "weights" in given
     if deals_counts:
         facts |= account.in_observations(schema, used, split)

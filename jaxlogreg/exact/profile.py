@@ -1,4 +1,4 @@
-"""Tests and intervals for a Firth fit, from its penalised likelihood (Heinze and Schemper, 2002).
+"""Tests and intervals for a Firth fit, from its penalised likelihood.
 
 Each is a trial: the same fit, with some coefficients held. A Wald test would take that likelihood for a parabola,
 which it is far from just where Firth's correction is needed.

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogFormatter
 
 from jaxlogreg.report import style
 from jaxlogreg.report.style import Picture
@@ -140,7 +141,8 @@ def _heat_map(sweep: Sweep, across: str, down: str) -> Picture:
         rounded = [float(f"{values[at]:.3g}") if isinstance(values[at], float) else values[at] for at in places]
         axis.set_ticks(places, [style.short(value, 13) for value in rounded])
     axes.set_title(f"{down}, down the side", loc="left", fontsize=9.5)
-    axes.figure.colorbar(image, axes.figure.add_axes((0.85, 0.1375, 0.025, 0.7625)), extend="max")
+    bar = axes.figure.colorbar(image, axes.figure.add_axes((0.85, 0.1375, 0.025, 0.7625)), extend="max", format="%.3g")
+    bar.minorformatter = LogFormatter()  # the default writes mathematics, which is switched off to keep text as text
     caption = f"The mean {scale.label}: brighter is better. The star is the chosen setting; grey cells diverged."
     return Picture("heat_map", f"{across} against {down}", caption, axes.figure)
 

@@ -112,4 +112,5 @@ def test_a_report_of_2000_trials_opens_offline_and_fits_a_phone(page):
     assert page.evaluate("[...document.images].map((image) => image.naturalWidth > 0)") == [True] * 8
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert "2/λmax" in (run.folder / "figures/learning_rates.svg").read_text()
+    assert not any("mathdefault" in figure.read_text() for figure in run.folder.glob("figures/*.svg"))
     assert Path("alone.html").stat().st_size < 2**20
