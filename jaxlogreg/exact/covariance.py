@@ -1,7 +1,6 @@
 """The covariance of an unpenalised or Firth fit."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from jax import Array
@@ -56,20 +55,24 @@ def effective_groups(design: Design, curvatures: np.ndarray, groups: np.ndarray 
     def weighted(span: slice) -> np.ndarray:
         return np.asarray(dense(with_ones(design.block(span))) * np.sqrt(curvatures[span, None]))
 
-    (information,) = design.fold(lambda span: ((rows := weighted(span)).T @ rows,))
+    size = design.dense_block_rows
+    (information,) = design.fold(lambda span: ((rows := weighted(span)).T @ rows,), size=size)
     units = np.sqrt(np.outer(information.diagonal(), information.diagonal()))
     contrasts = design.to_theta(np.linalg.pinv(information / units, hermitian=True) / units)
 
-    def visit(span: slice) -> tuple[Any, ...]:
-        shares = (weighted(span) @ contrasts) ** 2
-        if groups is None:
-            return shares.sum(0), np.sum(shares**2, 0)
-        totals = np.zeros((groups.max() + 1, shares.shape[1]))
-        np.add.at(totals, groups[span], shares)
-        return (totals,)
+    def shares(span: slice) -> np.ndarray:
+        return np.asarray((weighted(span) @ contrasts) ** 2)
 
-    found = design.fold(visit)
-    total, squares = found if groups is None else (found[0].sum(0), np.sum(found[0] ** 2, 0))
+    def sums(by_group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return by_group.sum(0), np.sum(by_group**2, 0)
+
+    if groups is None:
+        total, squares = design.fold(lambda span: sums(shares(span)), size=size)
+    else:
+        by_group = np.zeros((groups.max() + 1, len(contrasts)))
+        for span in design.spans(size):
+            np.add.at(by_group, groups[span], shares(span))
+        total, squares = sums(design.from_all(by_group[None]).sum(0))
     return np.asarray(total**2 / squares)
 
 
