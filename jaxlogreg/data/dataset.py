@@ -61,6 +61,11 @@ class Dataset:
         weights[self.split.train] = self.weights[self.split.train]
         return weights
 
+    @property
+    def training_input_rows(self) -> int:
+        """How many rows of the input are trained on. One whose count is dealt out may appear more than once."""
+        return len(np.unique(self.input_rows[self.split.train]) if self.deals_counts else self.split.train)
+
     def groups_of(self, rows: np.ndarray) -> np.ndarray | None:
         return None if self.groups is None else self.groups[rows]
 

@@ -186,6 +186,5 @@ def _headline(data: Dataset, penalties: dict[str, float], is_firth: bool) -> str
     kind = f"Penalised fit ({show_settings(penalties)})" if penalties else plain
     has_positive = data.classes == 2 and not schema.target_is_probability
     positive = f" = {schema.classes[1]!r}, against {schema.classes[0]!r}," if has_positive else ""
-    rows = len(np.unique(data.input_rows[data.split.train])) if data.deals_counts else len(data.split.train)
     of_all = f" complete rows of {data.account['rows_read']:,}" if data.account["dropped_for_gaps"] else " rows"
-    return f"{kind} of {schema.target}{positive} on {rows:,}{of_all}. It converged."
+    return f"{kind} of {schema.target}{positive} on {data.training_input_rows:,}{of_all}. It converged."

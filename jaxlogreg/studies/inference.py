@@ -100,11 +100,10 @@ class _Fit:
     def has_likelihood(self) -> bool:
         return "sandwich" not in self.error_kind
 
-    @property
-    def independent(self) -> int:
-        """The number of groups, or else rows."""
-        groups = self.data.groups_of(self.data.split.train)
-        return len(self.data.split.train if groups is None else np.unique(groups))
+    @cached_property
+    def group_count(self) -> int:
+        assert self.data.groups is not None
+        return len(np.unique(self.data.groups[self.data.split.train]))
 
     @cached_property
     def untested(self) -> list[int]:
@@ -135,7 +134,7 @@ class _Fit:
             if not set(terms).intersection(self.untested)
         }
         # A sandwich of few groups is far too small in some direction, and at last singular.
-        most = np.inf if self.data.groups is None else max(1, self.independent / GROUPS_PER_TESTED_TERM)
+        most = np.inf if self.data.groups is None else max(1, self.group_count / GROUPS_PER_TESTED_TERM)
         return {name: own for name, own in found.items() if 0 < len(own) <= most}
 
     @property
@@ -163,7 +162,7 @@ class _Fit:
     def about_errors(self) -> list[str]:
         data = self.data
         if data.groups is not None:
-            count = self.independent
+            count = self.group_count
             few = f" With fewer than {FEW_GROUPS} groups, they tend to be too small." * (count < FEW_GROUPS)
             errors = f"Standard errors are clustered by the {count:,} groups (sandwich).{few}"
         elif self.has_likelihood:
@@ -189,7 +188,7 @@ class _Fit:
             return []
         if weights.mean() < HUGE_COUNTS:
             return ["Row weights are counts: a row of weight 3 stands for three observations."]
-        rows = len(np.unique(self.data.input_rows[self.data.split.train]))
+        rows = self.data.training_input_rows
         return [
             f"Row weights are counts, so these {rows:,} rows stand for {weights.sum():,.0f} observations. If "
             "they are survey weights, the p-values are far too small: set data.weight_kind = 'sampling'."
