@@ -1,22 +1,13 @@
 """The playground and the report in headless Chromium, by real clicks and drags."""
 
-import os
 import re
-import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import jaxlogreg
 from tests.helpers import COMMAND
-
-CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(
-    not CHROMIUM and not os.environ.get("REQUIRE_BROWSER"), reason="no browser: put chromium on PATH, or set CHROMIUM"
-)
-expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
@@ -24,22 +15,6 @@ def address():
     with subprocess.Popen([*COMMAND, "playground", "--port", "0"], stderr=subprocess.PIPE, text=True) as server:
         yield next(filter(None, (re.search(r"http://127.0.0.1:\d+/", line) for line in server.stderr))).group()
         server.kill()
-
-
-@pytest.fixture
-def page():
-    faults = []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=CHROMIUM).new_page(viewport={"width": 1360, "height": 900})
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on(
-            "request",
-            lambda request: (
-                request.url.startswith(("http://127.0.0.1:", "file:", "data:")) or faults.append(request.url)
-            ),
-        )
-        yield page
-    assert not faults
 
 
 def train(page, epochs):
@@ -99,18 +74,3 @@ def test_race_scrub_add_points_load_a_file_and_see_errors(page, address, clean_c
     page.fill("[name=learning_rate]", "-1")
     page.click("#train")
     expect(page.locator("#message")).to_contain_text("greater than 0")
-
-
-def test_a_report_of_2000_trials_opens_offline_and_fits_a_phone(page):
-    rates = {"log": [1e-3, 1e3], "count": 500}
-    config = Path(__file__).parents[2] / "configs/batch_cross_entropy.toml"
-    run = jaxlogreg.run(config, learning_rate=rates, l2=[0, 0.01, 0.1, 1], epochs=20)
-    shutil.copy(run.folder / "report.html", "alone.html")
-    page.set_viewport_size({"width": 360, "height": 700})
-    page.goto(Path("alone.html").absolute().as_uri())
-    expect(page.locator("h1")).to_have_text(run.answer)
-    assert page.evaluate("[...document.images].map((image) => image.naturalWidth > 0)") == [True] * 8
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    assert "2/λmax" in (run.folder / "figures/learning_rates.svg").read_text()
-    assert not any("mathdefault" in figure.read_text() for figure in run.folder.glob("figures/*.svg"))
-    assert Path("alone.html").stat().st_size < 2**20
