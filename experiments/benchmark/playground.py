@@ -30,7 +30,7 @@ def playground() -> None:
         try:
             port = next(int(found[1]) for line in server.stderr if (found := re.search(r"127.0.0.1:(\d+)", line)))
             request = _post(port, "generate", {"points": 1000, "class_zero": 500, "source_seed": 0})
-            request |= {"generated": None, "learning_rate": [0.1], "epochs": 500, "optimizer": "sgd"}
+            request |= {"learning_rate": [0.1], "epochs": 500, "optimizer": "sgd"}
             request |= {"loss": "cross_entropy", "batch_size": "full", "init": "zeros", "scale": 0.01}
             cases = {
                 "full batch": {},

@@ -7,19 +7,20 @@ from pathlib import Path
 from typing import Any
 
 import uvicorn
-from pydantic import ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
-from starlette.routing import Mount, Route
-from starlette.staticfiles import StaticFiles
+from starlette.responses import FileResponse, JSONResponse, Response
+from starlette.routing import Route
 
 from jaxlogreg.errors import InputError, JaxlogregError
-from jaxlogreg.playground import actions
+from jaxlogreg.playground import actions, forms, upload
 
+PAGE = Path(__file__).with_name("page")
+# Python takes these from the registry on Windows, where .js can be text/plain, which no browser runs as a module.
+MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 MAX_BYTES = 2 * 2**20
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
@@ -53,23 +54,28 @@ def _action(name: str, act: Callable[[bytes], Any]) -> Route:
                 return _refusal(413, f"That is over the limit of {MAX_BYTES // 2**20} MB. Use the command line.")
         try:
             return JSONResponse(await run_in_threadpool(act, bytes(body)))
-        except ValidationError as error:
-            first = error.errors()[0]
-            return _refusal(400, f"{first['loc'][0] if first['loc'] else 'The request'}: {first['msg']}.")
         except JaxlogregError as error:
             return _refusal(400, str(error))
 
     return Route(f"/api/{name}", answer, methods=["POST"])
 
 
+def _page_file(address: str, file: Path) -> Route:
+    async def answer(_: Request) -> Response:
+        return FileResponse(file, media_type=MEDIA_TYPES[file.suffix])
+
+    return Route(address, answer)
+
+
 def application() -> Starlette:
     routes = [
-        _action("generate", lambda body: actions.generate(actions.Generation.model_validate_json(body))),
-        _action("train", lambda body: actions.train(actions.Training.model_validate_json(body))),
-        _action("export", lambda body: actions.export(actions.Training.model_validate_json(body))),
-        _action("table", actions.read_table),
-        _action("table_without_header", lambda body: actions.read_table(body, header=False)),
-        Mount("/", StaticFiles(directory=Path(__file__).with_name("page"), html=True)),
+        _action("generate", lambda body: actions.generate(forms.Generation.parse(body))),
+        _action("train", lambda body: actions.train(forms.Training.parse(body))),
+        _action("export", lambda body: actions.export(forms.Export.parse(body))),
+        _action("table", upload.read),
+        _action("table_without_header", lambda body: upload.read(body, header=False)),
+        _page_file("/", PAGE / "index.html"),
+        *(_page_file(f"/{file.name}", file) for file in PAGE.iterdir() if file.suffix in MEDIA_TYPES),
     ]
     return Starlette(routes=routes, middleware=[Middleware(BaseHTTPMiddleware, dispatch=_guard)])
 

@@ -47,7 +47,21 @@ def chromium(playwright):
         yield browser
 
 
+@pytest.fixture(scope="module")
+def firefox(playwright):
+    """An ordinary Firefox, which this channel drives through WebDriver BiDi."""
+    path = installed("FIREFOX", "firefox-esr", "firefox")
+    with playwright.firefox.launch(channel="moz-firefox", executable_path=path) as browser:
+        yield browser
+
+
 @pytest.fixture
 def page(chromium):
     with watched_page(chromium) as page:
+        yield page
+
+
+@pytest.fixture
+def firefox_page(firefox):
+    with watched_page(firefox) as page:
         yield page

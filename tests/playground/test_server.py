@@ -1,3 +1,4 @@
+import mimetypes
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ TRAINING = {
     "init": "ones",
     "scale": 0.01,
 }
+TWO_POINTS = TRAINING | {"points": [[0, 0, 0], [1, 1, 1]]}
 
 
 @pytest.fixture
@@ -24,22 +26,48 @@ def client():
     return TestClient(application(), base_url="http://127.0.0.1:8765")
 
 
-@pytest.mark.parametrize("generated", [GENERATION, None])
-def test_an_exported_config_repeats_the_training(client, generated):
-    points = client.post("/api/generate", json=GENERATION).json()["points"] + [[900, 1, 1]] * (not generated)
-    request = TRAINING | {"points": points, "generated": generated}
-    last = client.post("/api/train", json=request).json()["runs"][0]["epochs"][-1]
+def save_export(client, request):
+    """The files go to a folder that the server knows nothing of, as a browser's downloads do."""
+    Path("downloads").mkdir()
     for name, text in client.post("/api/export", json=request).json()["files"].items():
-        Path(name).write_text(text)
-    model, points = jaxlogreg.run("playground.toml").best, np.array(points)
+        Path("downloads", name).write_text(text)
+    return "downloads/playground.toml"
+
+
+@pytest.mark.parametrize(
+    ("origin", "first_lines"),
+    [
+        ({"generated": GENERATION}, None),
+        ({}, ['"x1","x2","y"', "1"]),
+        ({"columns": ["2020", "Größe, cm", "1"], "labels": ["-1", "1"]}, ['"2020","Größe, cm","1"', "1"]),
+        ({"columns": ["id", "b", "dose"], "labels": ["0.25", "0.75"]}, ['"id","b","dose"', '"0.75"']),
+        ({"columns": ["=1+1", "@b", "-c"], "labels": ["#", "+"]}, ['"\'=1+1","\'@b","\'-c"', '"\'+"']),
+    ],
+)
+def test_an_exported_config_repeats_the_training(client, origin, first_lines):
+    points = client.post("/api/generate", json=GENERATION).json()["points"]
+    if first_lines:
+        points[0] = [900, 1, 1]
+    request = TRAINING | {"points": points}
+    last = client.post("/api/train", json=request).json()["runs"][0]["epochs"][-1]
+    model = jaxlogreg.run(save_export(client, request | origin)).best
     np.testing.assert_allclose(last[:3], model.theta[0], rtol=1e-12)
-    assert last[4] == pytest.approx(np.mean(model.predict(points[:, :2]) == points[:, 2]))
+    points = np.array(points)
+    assert last[4] == pytest.approx(np.mean((last[0] + points[:, :2] @ last[1:3] > 0) == points[:, 2]))
+    if first_lines:
+        header, label = first_lines
+        assert Path("downloads/points.csv").read_text().splitlines()[:2] == [header, f"900,1,{label}"]
 
 
-def test_a_file_with_no_header(client):
-    content = b"1,2,0\n3,4.5,1\n5,6,0\n"
-    assert "tick “No header”" in client.post("/api/table", content=content).json()["error"]
-    assert client.post("/api/table_without_header", content=content).json()["features"][1]["values"] == [2, 4.5, 6]
+@pytest.mark.parametrize(
+    ("address", "suffix", "media_type"),
+    [("/", ".html", "text/html"), ("/style.css", ".css", "text/css"), ("/main.js", ".js", "text/javascript")],
+)
+def test_the_systems_media_types_are_not_used(client, monkeypatch, address, suffix, media_type):
+    mimetypes.init()
+    monkeypatch.setitem(mimetypes.types_map, suffix, "text/plain")
+    assert mimetypes.guess_type(f"file{suffix}")[0] == "text/plain"
+    assert client.get(address).headers["content-type"] == f"{media_type}; charset=utf-8"
 
 
 def test_guards(client):
@@ -53,15 +81,18 @@ def test_guards(client):
 @pytest.mark.parametrize(
     ("action", "body", "message"),
     [
-        ("generate", {"json": GENERATION | {"points": 10**9}}, "points"),
-        ("generate", {"json": GENERATION | {"class_zero": 80}}, "from 1 to 79"),
-        ("generate", {"json": GENERATION | {"source": "clean.csv"}}, "source"),
-        ("train", {"json": TRAINING | {"points": [[0, 0, 1]] * 2, "generated": None}}, "one class"),
-        ("train", {"content": b"{"}, "JSON"),
-        ("table", {"content": b"\xff\xfe"}, "UTF-8"),
-        ("table", {"content": b"a,b\n1,2\n3,4\n5,6\n"}, "two classes"),
+        ("generate", GENERATION | {"points": 10**9}, "“Total points” must be a whole number from 2 to 5,000."),
+        ("generate", GENERATION | {"class_zero": 80}, "“In class 0” must be a whole number from 1 to 79,"),
+        ("generate", GENERATION | {"class_zero": 0.5}, "“In class 0” must be a whole number"),
+        ("generate", GENERATION | {"source": "clean.csv"}, "Reload the page."),
+        ("train", TWO_POINTS | {"points": [[0, 0, 1]] * 2}, "All the points are in one class."),
+        ("train", TWO_POINTS | {"points": [[0, 0, 1]] * 5001}, "2 to 5,000 points"),
+        ("train", TWO_POINTS | {"learning_rate": [0.1, None]}, "“Learning rates” must be 1 to 6 numbers"),
+        ("train", TWO_POINTS | {"learning_rate": [1, 2, 1]}, "“Learning rates” has 1 more than once."),
+        ("export", TWO_POINTS | {"batch_size": ""}, "Choose a “Batch”"),
+        ("train", "no form", "Reload the page."),
     ],
 )
-def test_bad_requests_are_explained(client, action, body, message):
-    response = client.post(f"/api/{action}", **body)
+def test_bad_requests_are_explained_in_the_pages_words(client, action, body, message):
+    response = client.post(f"/api/{action}", json=body)
     assert response.status_code == 400 and message in response.json()["error"]
