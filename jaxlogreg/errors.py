@@ -10,6 +10,7 @@ class JaxlogregError(Exception):
     """The base of this package's errors."""
 
     exit_status = 2
+    is_met_by_all = True  # of the processes of a run
 
     def __init__(self, cause: str, penalty_remedy: str | None = None) -> None:
         """A remedy that is to add a penalty is kept apart, so that a front with other settings can reword it."""
@@ -35,6 +36,13 @@ class ClusterError(JaxlogregError):
     """Another process of the run has stopped."""
 
     exit_status = 1
+    is_met_by_all = False
+
+
+class DeviceMemoryError(JaxlogregError, MemoryError):
+    """The work does not fit in the device's memory."""
+
+    is_met_by_all = False
 
 
 class DataWarning(UserWarning):

@@ -122,7 +122,7 @@ def experiment(
             print(summary.to_json(run.results), end="")
         else:
             terminal.show_run(run)
-    cluster.gather_bytes(b"")  # the others wait here while process 0 writes
+    cluster.wait_for_all()  # the others wait here while process 0 writes
     if run.study.best is None:
         raise ConvergenceError(run.answer)
 

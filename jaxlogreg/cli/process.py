@@ -9,7 +9,7 @@ from typing import Any
 import jax
 
 from jaxlogreg.errors import InputError
-from jaxlogreg.runtime import cluster
+from jaxlogreg.runtime import launch
 
 CACHE_BYTES = 256 * 2**20
 
@@ -20,15 +20,16 @@ def reserve_stdout() -> None:
     os.dup2(2, 1)
 
 
-def start_jax(device: str | None, launch: tuple[Any, Any, Any] = (None, None, None), distributed: bool = False) -> None:
+def start_jax(device: str | None, given: tuple[Any, Any, Any] = (None, None, None), distributed: bool = False) -> None:
     if device not in (None, "cpu", "gpu"):
         raise InputError(f"--device must be cpu or gpu, not {device!r}.")
     if device == "cpu":
         jax.config.update("jax_platforms", "cpu")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     keep_compilations()
-    if distributed or launch != (None, None, None):
-        cluster.join(*launch)
+    if distributed or given != (None, None, None):
+        jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
+        launch.join(*given)
     if device == "gpu" and jax.default_backend() != "gpu":
         raise InputError("--device gpu: JAX finds no GPU. Install the cuda extra and a driver, or use --device cpu.")
 

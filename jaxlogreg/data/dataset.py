@@ -22,7 +22,7 @@ from jaxlogreg.errors import InputError, listing
 from jaxlogreg.plan.sections import Data
 from jaxlogreg.plan.settings import Settings
 from jaxlogreg.plan.weights import Split, class_totals
-from jaxlogreg.runtime import cluster
+from jaxlogreg.runtime import cluster, resources
 from jaxlogreg.runtime.design import Design, Matrix
 
 MEMORY_BYTES = 2**29  # a larger matrix from Parquet goes to a temporary file
@@ -83,6 +83,7 @@ class Arrays(NamedTuple):
 
 def prepare(X: Any, arrays: Arrays, settings: Settings) -> Dataset:
     """Read and check the data."""
+    resources.agree()
     data = settings.data
     source, target = _read(X, arrays, data)
     readers.refuse_misaligned(X, arrays._asdict())

@@ -14,8 +14,9 @@ from jaxlogreg.descent.task import DescentTask
 from jaxlogreg.plan.scaling import Scaling
 from jaxlogreg.runtime.design import Design
 from jaxlogreg.runtime.placement import Placement, aligned
+from jaxlogreg.runtime.resources import cores
 from jaxlogreg.runtime.slabs import padded
-from jaxlogreg.runtime.threads import cores, in_threads
+from jaxlogreg.runtime.threads import in_threads
 
 CPU_WINDOW = 512  # rows whose logits, for a whole chunk of trials, fit in a core's cache
 GPU_WINDOW = 2**13

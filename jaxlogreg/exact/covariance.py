@@ -72,7 +72,7 @@ def effective_groups(design: Design, curvatures: np.ndarray, groups: np.ndarray 
         by_group = np.zeros((groups.max() + 1, len(contrasts)))
         for span in design.spans(size):
             np.add.at(by_group, groups[span], shares(span))
-        total, squares = sums(design.from_all(by_group[None]).sum(0))
+        total, squares = sums(design.total(by_group))
     return np.asarray(total**2 / squares)
 
 

@@ -114,7 +114,7 @@ class HostPasses:
             for output, own in enumerate(slopes):
                 by_group = sparse.csr_array((own, (places, np.arange(len(own)))))
                 totals[present, output] += dense(by_group @ with_ones(block))
-        return np.asarray(self._design.from_all(totals[None]).sum(0))
+        return self._design.total(totals)
 
     def row_variances(self, span: slice, point: Points, weighting: np.ndarray) -> np.ndarray:
         """For one trial, the weighted trace of each row's curvature, over a span of any length."""

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxlogreg.errors import InputError
-from jaxlogreg.runtime.threads import cores, in_threads
+from jaxlogreg.runtime.resources import cores
+from jaxlogreg.runtime.threads import in_threads
 
 EXACT_DEALING = 10**9  # the most observations that NumPy can draw from without replacement
 

@@ -1,12 +1,18 @@
 """A run's folder. It belongs to one run, and keeps that run's finished chunks until the results are written."""
 
 import hashlib
+import io
 import json
+import os
 import shutil
+import tempfile
 import threading
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
 
 from jaxlogreg.data import builtin
 from jaxlogreg.errors import InputError
@@ -63,18 +69,23 @@ class RunFolder(Monitor):
         self._results: dict[str, str] = {}
         self._lock = threading.Lock()
         self._refuse_if_taken()
+        self._refuse_if_unwritable()
 
     def advance(self, fraction: float) -> None:
         self._on_progress(fraction)
 
     def load(self, name: str) -> Arrays | None:
+        if not self._resume:
+            return None
         try:
-            return files.unpack((self.path / CHUNKS / f"{name}.npz").read_bytes()) if self._resume else None
+            return dict(np.load(io.BytesIO((self.path / CHUNKS / f"{name}.npz").read_bytes())))
         except (FileNotFoundError, zipfile.BadZipFile, ValueError, EOFError):
             return None  # an absent or damaged chunk is simply computed again
 
     def save(self, name: str, arrays: Arrays) -> None:
-        self.write(f"{CHUNKS}/{name}.npz", files.pack(arrays))
+        packed = io.BytesIO()
+        np.savez(packed, **cast(dict[str, Any], arrays))
+        self.write(f"{CHUNKS}/{name}.npz", packed.getvalue())
 
     def write(self, name: str, content: str | bytes) -> None:
         with self._lock:
@@ -98,6 +109,14 @@ class RunFolder(Monitor):
         if self._claimed and not any((self.path / name).exists() for name in OUTPUTS if name != CHUNKS):
             self.finish()
             (self.path / MARKER).unlink()
+
+    def _refuse_if_unwritable(self) -> None:
+        """Find out now, and not after the training, by a file that leaves no trace."""
+        nearest = next(filter(os.path.lexists, [self.path, *self.path.parents]))
+        try:
+            tempfile.TemporaryFile(dir=nearest).close()
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.path}: {error.strerror}. Choose another folder.") from None
 
     def _refuse_if_taken(self) -> None:
         remedy = "Choose another folder."

@@ -85,7 +85,7 @@ def execute(
     identity = identify(settings)
     digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()
     path = out or Path("runs") / f"{name}-{digest[:8]}"
-    if len(set(cluster.gather_bytes(digest.encode()))) > 1:
+    if len(set(cluster.gather_text(digest))) > 1:
         raise InputError("The processes were given different data or settings. Launch them all alike.")
     with cluster.sharing_errors():
         if cluster.is_leader() and resume and not out and not path.exists():

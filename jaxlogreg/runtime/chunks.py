@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import jax
 import numpy as np
 
-from jaxlogreg.runtime import cluster, files
+from jaxlogreg.runtime import cluster
 from jaxlogreg.runtime.threads import in_threads
 
 Arrays = dict[str, np.ndarray]
@@ -68,12 +68,12 @@ def run_chunks(
         done = in_threads(run, [batch[index] for index in mine], threads)
         results = []
         for index, chunk in enumerate(batch):
-            results.append(_exchange(done[index - mine.start] if index in mine else None) or {})
+            results.append(cluster.broadcast(done[index - mine.start] if index in mine else None) or {})
             monitor.save(chunk.name, results[-1])
             monitor.advance(0 if index in mine else chunk.share)
         return results
 
-    kept = {chunk.name: _exchange(_if_usable(monitor.load(chunk.name), kind)) for chunk in chunks}
+    kept = {chunk.name: cluster.broadcast(_if_usable(monitor.load(chunk.name), kind)) for chunk in chunks}
     monitor.advance(sum(chunk.share for chunk in chunks if kept[chunk.name]))
     waiting = [chunk for chunk in chunks if not kept[chunk.name]]
     try:
@@ -110,11 +110,3 @@ def _join(parts: Sequence[Arrays]) -> Arrays:
         return np.concatenate([np.concatenate(pair, 1) for pair in zip(arrays, gaps, strict=True)])
 
     return {name: joined([part.pop(name) for part in parts]) for name in list(parts[0])}
-
-
-def _exchange(arrays: Arrays | None) -> Arrays | None:
-    """Give every process the arrays that one of them has."""
-    if jax.process_count() == 1:
-        return arrays
-    offers = cluster.gather_bytes(files.pack(arrays) if arrays else b"")
-    return next((files.unpack(offer) for offer in offers if offer), None)

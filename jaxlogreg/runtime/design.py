@@ -1,5 +1,6 @@
 """The data matrix as the engines read it: block by block, centred on the way."""
 
+import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
@@ -10,7 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from jaxlogreg.runtime import cluster
-from jaxlogreg.runtime.threads import cores, in_threads
+from jaxlogreg.runtime.resources import cores
+from jaxlogreg.runtime.threads import in_threads
 
 Matrix = Any  # a NumPy array, perhaps memory-mapped, or a SciPy CSR array
 
@@ -121,7 +123,7 @@ class Design:
     def fold(
         self,
         visit: Callable[[slice], tuple[Any, ...]],
-        combine: Callable[[Any, Any], Any] = lambda a, b: a + b,
+        combine: Callable[[Any, Any], Any] = operator.add,
         size: int | None = None,
         threads: int | None = None,
     ) -> tuple[np.ndarray, ...]:
@@ -141,16 +143,20 @@ class Design:
         threads = min(threads or cores(), len(spans))
         shares = [spans[len(spans) * at // threads : len(spans) * (at + 1) // threads] for at in range(threads)]
         totals = reduce(merge, in_threads(run, shares, threads))
-        return reduce(merge, cluster.gather(*totals)) if self.is_shared else totals
+        if not self.is_shared:
+            return totals
+        if combine is operator.add:
+            return cluster.total(totals)
+        return tuple(reduce(combine, cluster.gather(mine)) for mine in totals)
 
     def take(self, rows: np.ndarray) -> Matrix:
         """The given rows of the matrix, in ascending order, from whichever processes hold them."""
         mine = self.matrix[self.local(rows)]
         if not (self.is_shared and sparse.issparse(mine)):
             return self.from_all(mine)
-        parts = cluster.gather(mine.data, mine.indices, mine.indptr)
-        blocks = [sparse.csr_array(part, shape=(len(part[2]) - 1, mine.shape[1])) for part in parts]
-        return sparse.vstack(blocks, format="csr")
+        values, columns = self.from_all(mine.data), self.from_all(mine.indices.astype(np.int64))
+        row_ends = np.cumsum(self.from_all(np.diff(mine.indptr).astype(np.int64)))
+        return sparse.csr_array((values, columns, np.r_[0, row_ends]), shape=(len(row_ends), mine.shape[1]))
 
     def take_columns(self, rows: np.ndarray) -> np.ndarray:
         """`take`, for the selected columns of a dense matrix, without a copy of the others."""
@@ -159,7 +165,11 @@ class Design:
 
     def from_all(self, mine: np.ndarray) -> np.ndarray:
         """What each process has found for its own rows, end to end."""
-        return np.concatenate([part for (part,) in cluster.gather(mine)]) if self.is_shared else mine
+        return np.concatenate(cluster.gather(mine)) if self.is_shared else mine
+
+    def total(self, mine: np.ndarray) -> np.ndarray:
+        """The sum of what each process has found for its own rows."""
+        return cluster.total([mine])[0] if self.is_shared else mine
 
     def local(self, rows: np.ndarray) -> np.ndarray:
         """The places in `matrix` of those of the rows that it holds."""

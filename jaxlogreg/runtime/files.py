@@ -1,14 +1,11 @@
 """Writing files so that a reader sees all of the new content or none of it."""
 
-import io
 import os
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
-
-import numpy as np
+from typing import BinaryIO
 
 
 @contextmanager
@@ -28,14 +25,3 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def write(path: Path, content: str | bytes) -> None:
     with replacing(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
-
-
-def pack(arrays: Mapping[str, Any]) -> bytes:
-    """Named arrays as bytes, with checksums and without pickle."""
-    buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, **arrays)
-    return buffer.getvalue()
-
-
-def unpack(content: bytes) -> dict[str, np.ndarray]:
-    return dict(np.load(io.BytesIO(content), allow_pickle=False))

@@ -8,7 +8,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxlogreg.runtime.threads import cores
+from jaxlogreg.runtime import resources
+from jaxlogreg.runtime.exhaustion import explaining_exhaustion
 
 HOST_WORKSPACE = 256 * 2**20  # bytes of trial state held at once, over all threads
 
@@ -22,11 +23,7 @@ class Placement:
 
     @classmethod
     def current(cls) -> "Placement":
-        """JAX's local devices (GPUs if it has any), or the one chosen by `jax.default_device`."""
-        chosen = jax.default_device.value
-        if chosen is None or isinstance(chosen, str):
-            return cls(tuple(jax.local_devices(backend=chosen)))
-        return cls((chosen,))
+        return cls(resources.devices())
 
     @property
     def on_cpu(self) -> bool:
@@ -35,15 +32,13 @@ class Placement:
     @property
     def threads(self) -> int:
         """XLA runs a small CPU kernel on about one core, so each core gets a thread that feeds it."""
-        return cores() if self.on_cpu and len(self.devices) == 1 else 1
+        return resources.cores() if self.on_cpu and len(self.devices) == 1 else 1
 
     @property
     def workspace(self) -> int:
         """The bytes that one chunk of trials may take."""
-        memory = None if self.on_cpu else self.devices[0].memory_stats()
-        if not memory:
-            return HOST_WORKSPACE // self.threads
-        return int(memory["bytes_limit"]) // 8 * len(self.devices)
+        memory = 0 if self.on_cpu else resources.device_memory(self.devices[0])
+        return memory // 8 * len(self.devices) if memory else HOST_WORKSPACE // self.threads
 
     def describe(self) -> str:
         device, count = self.devices[0], len(self.devices)
@@ -52,9 +47,10 @@ class Placement:
         return name + (f" × {count}" if count > 1 else "") + processes
 
     def as_default(self) -> AbstractContextManager[Any]:
-        """Send unplaced work to the first of these devices. A worker thread does not inherit its parent's choice."""
+        """Send unplaced work to the first of these devices."""
         return jax.default_device(self.devices[0])
 
+    @explaining_exhaustion()
     def put(self, arrays: Any, split: int | None = None) -> Any:
         """Place arrays on every device: whole, or shared out along the axis `split`."""
         if len(self.devices) == 1:
