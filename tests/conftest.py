@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from jaxlogreg.cli import commands, process
+from jaxlogreg.cli.compilations import keep_compilations
 from tests.helpers import as_text, passengers
 
 settings.register_profile(
@@ -18,7 +19,7 @@ def shared_compilations(tmp_path_factory, worker_id):
     """Compiling is most of the suite's time, so its workers and commands share one fresh cache."""
     base = tmp_path_factory.getbasetemp()
     os.environ["XDG_CACHE_HOME"] = str(base if worker_id == "master" else base.parent)
-    process.keep_compilations()
+    keep_compilations()
 
 
 @pytest.fixture(autouse=True)

@@ -1,26 +1,13 @@
-"""The commands and their flags."""
+"""The commands and their flags. Each imports what it uses once its flags are read, so help comes at once."""
 
-import importlib.metadata
-import shutil
-import sys
-import tempfile
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from jaxlogreg.cli import process, terminal
 from jaxlogreg.cli.help import GroupedCommand
-from jaxlogreg.errors import ConvergenceError, InputError
-from jaxlogreg.plan.sections import HOME
-from jaxlogreg.plan.settings import Settings
-from jaxlogreg.results.classifier import load
-from jaxlogreg.results.display import printable, text_table
-from jaxlogreg.runs import config, summary
-from jaxlogreg.runs.predictions import write_predictions
-from jaxlogreg.runs.run import execute
-from jaxlogreg.runtime import cluster, files
-from jaxlogreg.verification.verb import check_gradients
+from jaxlogreg.cli.interrupts import leaving_at_once
+from jaxlogreg.errors import InputError
 
 app = typer.Typer(
     help="Logistic regression in JAX: many verified fits for the price of one pass over the data.",
@@ -30,7 +17,9 @@ app = typer.Typer(
 
 def _show_version(is_asked: bool) -> None:
     if is_asked:
-        print("jaxlogreg", importlib.metadata.version("jaxlogreg"))
+        from importlib import metadata
+
+        print("jaxlogreg", metadata.version("jaxlogreg"))
         raise typer.Exit
 
 
@@ -100,31 +89,13 @@ def experiment(
     process_id: Annotated[int | None, option("This process's number, from 0.", metavar="I")] = None,
     distributed: Annotated[bool, typer.Option("--distributed", help="Read a SLURM or Open MPI launch.")] = False,
 ) -> None:
-    command, given = context.info_name, _given_settings(context)
-    if command == "run":
-        keys, descent = config.read(Path(file))
-    else:
-        keys, descent = {"source": config.locate(file, Path())}, command == "sweep"
-    keys |= given
-    settings = Settings.parse(config.with_default_grid(keys) if command == "sweep" else keys, descent=descent)
+    with leaving_at_once():
+        from jaxlogreg.cli import actions, process
 
+    settings = actions.settings_of(str(context.info_name), file, context.params)
     process.reserve_stdout()
     process.start_jax(device, (coordinator, processes, process_id), distributed)
-    name = Path(file).name.partition(".")[0] or "run"
-    if not cluster.is_leader():
-        run = execute(settings, name, out, resume)
-    else:
-        if resume and out and not out.exists():
-            terminal.say(f"There is nothing to resume in {out}, so the run starts from the beginning.")
-        with terminal.progress() as advance:
-            run = execute(settings, name, out, resume, terminal.show_account, advance)
-        if as_json:
-            print(summary.to_json(run.results), end="")
-        else:
-            terminal.show_run(run)
-    cluster.wait_for_all()  # the others wait here while process 0 writes
-    if run.study.best is None:
-        raise ConvergenceError(run.answer)
+    actions.experiment(settings, Path(file).name.partition(".")[0] or "run", out, resume, as_json)
 
 
 for _name, _purpose in (
@@ -148,21 +119,10 @@ def predict(
     no_header: NoHeader = False,
 ) -> None:
     """Write CSV with a prediction and its probability for each row."""
-    given = _given_settings(context)
-    classifier, asked = load(model), given.pop("threshold", None)
-    reading, deciding_at = Settings.parse(given, descent=False).data, classifier.deciding_at(asked)
-    kept = [name for names in keep or () for name in names.split(",")]
-    if out and out.exists():
-        raise InputError(f"{out} exists, and will not be overwritten. Choose another name.")
-    if out and not out.parent.is_dir():
-        raise InputError(f"There is no folder {out.parent}. Make it, or choose another.")
-    # Nothing is passed on until every row has been read, so an error cannot leave half an answer.
-    with files.replacing(out) if out else tempfile.TemporaryFile() as sink:
-        outcome = write_predictions(classifier, data, reading, sink, deciding_at, kept)
-        if not out:
-            sink.seek(0)
-            shutil.copyfileobj(sink, sys.stdout.buffer)
-    terminal.show_predictions(outcome, classifier.schema.classes)
+    with leaving_at_once():
+        from jaxlogreg.cli import actions
+
+    actions.predict(model, data, out, [name for names in keep or () for name in names.split(",")], context.params)
 
 
 @app.command(epilog="Example: jaxlogreg compare runs/first runs/second")
@@ -171,11 +131,13 @@ def compare(
     out: Annotated[Path | None, option("The page to write. By default, one under runs/.", metavar="FILE")] = None,
 ) -> None:
     """Set finished runs side by side: the settings that differ, the scores, and the best curves."""
-    from jaxlogreg.runs.comparison import Comparison  # it brings matplotlib, which is slow to import
+    with leaving_at_once():
+        from jaxlogreg.cli import terminal
+        from jaxlogreg.runs.comparison import Comparison
 
     comparison = Comparison.of(folders)
     page = comparison.write_page(out or comparison.default_page)
-    print(printable("\n\n".join([*(text_table(table) for table in comparison.tables() if table), comparison.answer])))
+    terminal.show_tables([table for table in comparison.tables() if table], comparison.answer)
     terminal.say(f"\nPage: {page}")
 
 
@@ -191,30 +153,26 @@ def verify(
     show_all: Annotated[bool, typer.Option("--all", help="Print every check, as is done when one fails.")] = False,
 ) -> None:
     """Check the gradient that each engine really follows against (h − y)·x."""
+    with leaving_at_once():
+        from jaxlogreg.cli import actions, process, terminal
+        from jaxlogreg.verification.verb import check_gradients
+
     process.start_jax(device)
-    report = check_gradients(X=data, **_given_settings(context))
-    tables = [report.summary()] * (show_all or not report.passed) + report.tables()[:1]
-    print(printable("\n\n".join([*(text_table(table, most=len(table)) for table in tables), report.answer])))
+    report = check_gradients(X=data, **actions.given_settings(context.params))
+    terminal.show_tables([report.summary()] * (show_all or not report.passed) + report.tables()[:1], report.answer)
     raise typer.Exit(0 if report.passed else 1)
 
 
 @app.command(epilog="Example: jaxlogreg playground --port 0")
 def playground(port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")] = 8765) -> None:
     """Serve the interactive page on 127.0.0.1."""
-    try:
-        from jaxlogreg.playground.server import serve
-    except ModuleNotFoundError:
-        raise InputError("The playground needs its extra: pip install starlette uvicorn") from None
+    with leaving_at_once():
+        from jaxlogreg.cli import process, terminal
+
+        try:
+            from jaxlogreg.playground.server import serve
+        except ModuleNotFoundError:
+            raise InputError("The playground needs its extra: pip install starlette uvicorn") from None
+
     process.start_jax(None)
     serve(port, lambda address: terminal.say(f"The playground is at {address} (Ctrl-C stops it)."))
-
-
-def _given_settings(context: typer.Context) -> dict[str, Any]:
-    """The flags that are named after settings, and then every --set."""
-    flags = {key: text for key, text in context.params.items() if key in HOME and text not in (None, False, (), [])}
-    flags |= {
-        key: ",".join(text) for key, text in flags.items() if isinstance(text, tuple | list)
-    }  # repeated flags add up
-    keys = {key: text if text is True else config.value_of(key, text) for key, text in flags.items()}
-    keys |= {"header": False} if context.params.get("no_header") else {}
-    return keys | dict(map(config.override, context.params.get("assignments") or ()))

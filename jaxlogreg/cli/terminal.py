@@ -53,6 +53,10 @@ def progress() -> Iterator[Callable[[float], None]]:
             print("\r\033[K", end="", file=sys.stderr, flush=True)
 
 
+def show_tables(tables: list[pa.Table], answer: str) -> None:
+    print(printable("\n\n".join([*(text_table(table, most=len(table)) for table in tables), answer])))
+
+
 def show_run(run: Run) -> None:
     study, parts = run.study, []
     if study.sweep:
