@@ -1,3 +1,4 @@
+import math
 import os
 
 import jax
@@ -6,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from jaxlogreg.cli import commands, process
 from jaxlogreg.cli.compilations import keep_compilations
+from jaxlogreg.runtime import programs
 from tests.helpers import as_text, passengers
 
 settings.register_profile(
@@ -34,8 +36,9 @@ def clean_csv(tmp_path):
 
 
 @pytest.fixture
-def compilations():
-    """The names of what XLA compiles during the test."""
+def compilations(monkeypatch):
+    """The names of what XLA compiles during the test, in which nothing is forgotten to make room."""
+    monkeypatch.setattr(programs, "MOST_PROGRAMS", math.inf)
     seen = []
 
     def note(event, duration, **details):

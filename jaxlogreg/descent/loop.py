@@ -17,6 +17,7 @@ from jaxlogreg.descent import batches, optimizers
 from jaxlogreg.descent.batches import Examples, Selection
 from jaxlogreg.descent.optimizers import Knobs, Recipe
 from jaxlogreg.model import Params
+from jaxlogreg.runtime import programs
 
 
 @dataclass(frozen=True)
@@ -166,7 +167,7 @@ def begin(params: Params, knobs: Knobs, program: Program) -> State:
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
 
 
-@partial(jax.jit, static_argnames=("program", "most"))
+@partial(programs.jit, static_argnames=("program", "most"))
 def advance(
     state: State, knobs: Knobs, examples: Examples, plan: Plan, program: Program, most: int
 ) -> tuple[State, Any]:
@@ -191,7 +192,7 @@ def advance(
     return jax.vmap(one)(state, knobs)
 
 
-@partial(jax.jit, static_argnames="loss")
+@partial(programs.jit, static_argnames="loss")
 def assess(params: Params, knobs: Knobs, examples: Examples, rows: Selection, loss: Any) -> Scores:
     """The scores of each trial on the rows."""
     return jax.vmap(lambda params, knobs: _score(params, knobs, examples, rows, loss))(params, knobs)

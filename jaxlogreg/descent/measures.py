@@ -18,7 +18,7 @@ from jaxlogreg.descent.batches import Examples, Selection
 from jaxlogreg.descent.task import DescentTask
 from jaxlogreg.model import Params
 from jaxlogreg.plan.trials import Trial
-from jaxlogreg.runtime import slabs
+from jaxlogreg.runtime import programs, slabs
 from jaxlogreg.runtime.design import Points
 from jaxlogreg.runtime.threads import in_threads
 
@@ -78,7 +78,7 @@ class Gauge:
         return Measures._make(np.concatenate(part, dtype=float)[: len(points)] for part in zip(*found, strict=True))
 
 
-@partial(jax.jit, static_argnames="loss")
+@partial(programs.jit, static_argnames="loss")
 def _objectives(
     params: Params, penalty: Penalty, examples: Examples, rows: Selection, loss: Any
 ) -> tuple[Array, Array]:
@@ -89,7 +89,7 @@ def _objectives(
     return jax.vmap(one)(params)
 
 
-@jax.jit
+@programs.jit
 def _gaps(
     params: Params, changes: Params, minimum: Params, pull: Array, penalty: Penalty, examples: Examples, rows: Selection
 ) -> tuple[Array, Array]:

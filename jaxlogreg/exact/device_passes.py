@@ -12,6 +12,7 @@ from jax import Array
 from jaxlogreg.core import derivatives, losses
 from jaxlogreg.core.rows import Observed, Rows
 from jaxlogreg.core.theta import pack, unpack
+from jaxlogreg.runtime import programs
 from jaxlogreg.runtime.blocks import PlacedBlocks
 from jaxlogreg.runtime.design import Design, Points, power_of_two_under
 from jaxlogreg.runtime.placement import HOST_WORKSPACE, Placement
@@ -38,7 +39,7 @@ def each_trial(function: Callable[..., Any]) -> Callable[..., Any]:
             rows.weights[weighting], *per_trial
         )
 
-    return jax.jit(kernel)
+    return programs.jit(kernel)
 
 
 @each_trial
@@ -58,7 +59,7 @@ def _hessian_diagonal(rows: Rows, point: Array) -> Array:
     return pack(derivatives.pull_back(variances, jnp.square(rows.X)))
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(programs.jit, static_argnums=0)
 def _outer_sums(of_pairs: Callable[..., Array], rows: Rows, weighting: Array, points: Array) -> Array:
     def by_pair(point: Array, weights: Array) -> Array:
         return of_pairs(rows.logits(unpack(point)), rows.observed.y, weights)

@@ -39,7 +39,7 @@ def solve(
             run = partial(_solve_chunk, task, weights, weighting[part], slabs.take(strengths, part))
             work.append(Chunk(f"exact-{len(work)}", len(part) / len(weighting), run))
             members += part.tolist()
-    with serial_blas:
+    with serial_blas():
         return slabs.take(run_chunks(work, ExactTrials, monitor, collective=True), np.argsort(members))
 
 

@@ -17,6 +17,7 @@ from jaxlogreg import model
 from jaxlogreg.core import derivatives, losses
 from jaxlogreg.core.rows import Observed
 from jaxlogreg.core.theta import pack, unpack
+from jaxlogreg.runtime import programs
 from jaxlogreg.runtime.blocks import PlacedBlocks
 from jaxlogreg.runtime.design import Design, Matrix, Points, dense, with_ones
 from jaxlogreg.runtime.placement import HOST_WORKSPACE, Placement
@@ -52,7 +53,7 @@ def _for_trials(of_rows: Callable[..., Any]) -> Callable[..., Any]:
 
         return jax.vmap(one)(weights[weighting], *logits)
 
-    return jax.jit(kernel)
+    return programs.jit(kernel)
 
 
 class HostPasses:

@@ -1,6 +1,7 @@
 """Blocks of rows on the devices, padded to a fixed shape. They stay there if there is room."""
 
 import threading
+import weakref
 from typing import Any
 
 import jax
@@ -11,9 +12,12 @@ from jaxlogreg.runtime.design import Design, dense
 from jaxlogreg.runtime.placement import Placement, aligned
 
 CPU_RESIDENT_BYTES = 96 * 2**20  # beyond this, blocks are centred afresh in each pass
-GPU_RESIDENT_WORKSPACES = 4
+GPU_RESIDENT_WORKSPACES = 4  # half the memory, for all the blocks and weights that stay
 WEIGHTING_SLOTS = (1, 8, 64)  # the weightings are padded to one of these counts
 MANY_SLOTS = 256  # or to a multiple of this
+
+_on_accelerators: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # what stays, while it lives
+_lock = threading.Lock()
 
 
 class PlacedBlocks:
@@ -43,15 +47,15 @@ class PlacedBlocks:
         weights = aligned((slots, size))
         weights[:weightings, :count], weights[:, count:] = self._weights[:, span], 0
         placed = jax.tree.map(padded, self._observed), self._place(weights, split=1)
-        return self._kept.setdefault((span.start, size), placed) if self._has_room_for(slots) else placed
+        return self._kept.setdefault((span.start, size), placed) if self._may_stay(placed, slots) else placed
 
     def _matrix(self, span: slice, size: int) -> Any:
         """Blocks that stay are kept with the design, so that all its weightings share them."""
         design, key, count = self._design, (span.start, size, self._placement), span.stop - span.start
         if key in design.cache:
             return design.cache[key]
-        stays, buffers = self._has_room_for(design.width), vars(self._scratch)
-        if stays or not self._reads_in_place:
+        buffers = vars(self._scratch)
+        if self._fits_on_cpu(design.width) or not self._reads_in_place:
             block = aligned((size, design.width))
         else:  # reusing a thread's buffer keeps it in the cache
             if f"rows {size}" not in buffers:
@@ -63,7 +67,7 @@ class PlacedBlocks:
             design.block(span, out=block[:count])
         block[count:] = 0
         placed = self._place(block, split=0)
-        return design.cache.setdefault(key, placed) if stays else placed
+        return design.cache.setdefault(key, placed) if self._may_stay(placed, design.width) else placed
 
     def _place(self, block: np.ndarray, split: int) -> Any:
         return block if self._reads_in_place else self._placement.put(block, split)
@@ -73,6 +77,20 @@ class PlacedBlocks:
         """A lone CPU device reads aligned arrays where they lie, which is quicker than handing them over."""
         return self._placement.on_cpu and len(self._placement.devices) == 1
 
-    def _has_room_for(self, values_a_row: int) -> bool:
-        room = CPU_RESIDENT_BYTES if self._placement.on_cpu else GPU_RESIDENT_WORKSPACES * self._placement.workspace
-        return 8 * len(self._design.held) * values_a_row <= room
+    def _may_stay(self, placed: Any, values_a_row: int) -> bool:
+        if self._placement.on_cpu:
+            return self._fits_on_cpu(values_a_row)
+        return _claim_room(jax.tree.leaves(placed), self._placement)
+
+    def _fits_on_cpu(self, values_a_row: int) -> bool:
+        return 8 * len(self._design.held) * values_a_row <= CPU_RESIDENT_BYTES
+
+
+def _claim_room(arrays: list[Any], placement: Placement) -> bool:
+    """Whether the arrays fit beside all that already stays on these accelerators. If so, they now count too."""
+    with _lock:
+        staying = [array for array in _on_accelerators.values() if not array.devices().isdisjoint(placement.devices)]
+        if sum(array.nbytes for array in staying + arrays) > GPU_RESIDENT_WORKSPACES * placement.workspace:
+            return False
+        _on_accelerators.update({id(array): array for array in arrays})
+        return True

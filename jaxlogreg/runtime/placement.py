@@ -1,8 +1,10 @@
 """The devices of this process, and putting arrays on them."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property, wraps
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -10,6 +12,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxlogreg.runtime import resources
 from jaxlogreg.runtime.exhaustion import explaining_exhaustion
+
+Value = TypeVar("Value")
 
 HOST_WORKSPACE = 256 * 2**20  # bytes of trial state held at once, over all threads
 
@@ -47,8 +51,10 @@ class Placement:
         return name + (f" × {count}" if count > 1 else "") + processes
 
     def as_default(self) -> AbstractContextManager[Any]:
-        """Send unplaced work to the first of these devices."""
-        return jax.default_device(self.devices[0])
+        """Make these the current devices again, for work that is done after the caller's choice has ended."""
+        if self.devices == resources.devices():
+            return nullcontext()  # JAX would compile again even for a choice of the device that it uses anyway
+        return jax.default_device(self.devices[0] if len(self.devices) == 1 else self.devices[0].platform)
 
     @explaining_exhaustion()
     def put(self, arrays: Any, split: int | None = None) -> Any:
@@ -62,6 +68,17 @@ class Placement:
     def divisible(self, count: int) -> int:
         """`count`, rounded up to share evenly among the devices."""
         return count + -count % len(self.devices)
+
+
+def placed_property(compute: Callable[[Any], Value]) -> "cached_property[Value]":
+    """A cached property that is computed on the devices of its owner's `placement`, wherever it is first read."""
+
+    @wraps(compute)
+    def on_own_devices(owner: Any) -> Value:
+        with owner.placement.as_default(), explaining_exhaustion():
+            return compute(owner)
+
+    return cached_property(on_own_devices)
 
 
 def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:

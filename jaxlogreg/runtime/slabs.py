@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxlogreg.runtime import programs
 from jaxlogreg.runtime.design import power_of_two_under
 from jaxlogreg.runtime.placement import Placement
 from jaxlogreg.runtime.threads import in_threads
@@ -25,7 +26,8 @@ if jax.__version_info__ < (0, 11):  # later releases have dropped the older code
 @cache
 def compiled(function: Callable[..., Any], is_brief: bool, mapped: bool = False) -> Callable[..., Any]:
     """The function under `jit`, and perhaps `vmap`. Brief work skips optimisation, to compile sooner."""
-    return jax.jit(jax.vmap(function) if mapped else function, compiler_options=UNOPTIMISED if is_brief else None)
+    options = UNOPTIMISED if is_brief else None
+    return programs.jit(jax.vmap(function) if mapped else function, compiler_options=options)
 
 
 def map_trials(function: Callable[..., Any], trials: np.ndarray, *trees: Any, into: Any = None) -> Any:
@@ -42,7 +44,7 @@ def map_trials(function: Callable[..., Any], trials: np.ndarray, *trees: Any, in
 
     def run(slab: np.ndarray) -> Any:
         places = slice(slab[0], slab[0] + 1) if size == 1 else np.resize(slab, size)
-        with jax.enable_x64(True), placement.as_default():
+        with jax.enable_x64(True):
             found = kernel(*jax.tree.map(lambda leaf: leaf[places], trees))
         found = jax.tree.map(lambda leaf: np.asarray(leaf)[: len(slab)], found)
         return found if into is None else assign(into, slab, found)

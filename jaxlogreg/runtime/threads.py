@@ -2,9 +2,9 @@
 
 import importlib
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -16,6 +16,8 @@ from jaxlogreg.runtime.exhaustion import explaining_exhaustion
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_limiting = threading.Lock()
+
 
 @cache
 def _native_libraries() -> ThreadpoolController:
@@ -23,29 +25,21 @@ def _native_libraries() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-class _SerialBlas:
-    """Holds BLAS to one thread. On small blocks its idle threads spin, and starve ours and XLA's.
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. On small blocks its idle threads spin, and starve ours and XLA's.
 
-    The limit is the whole process's, so the first caller to enter sets it, and the last to leave lifts it.
+    The limit is the whole process's, so one caller holds it at a time. A second would take 1 for the number to put
+    back, and threadpoolctl lets only the thread that set a limit lift it.
     """
-
-    def __init__(self) -> None:
-        self._lock, self._callers, self._limit = threading.Lock(), 0, ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._callers:
-                self._limit.enter_context(_native_libraries().limit(limits=1, user_api="blas"))
-            self._callers += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._callers -= 1
-            if not self._callers:
-                self._limit.close()
-
-
-serial_blas = _SerialBlas()
+    if not _limiting.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _native_libraries().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _limiting.release()
 
 
 @explaining_exhaustion()
@@ -61,7 +55,7 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: i
 
     pool = ThreadPoolExecutor(threads)
     try:
-        with serial_blas:
+        with serial_blas():
             return list(pool.map(on_callers_device, items))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
