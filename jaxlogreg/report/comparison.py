@@ -1,18 +1,20 @@
 """Figures that set the best curves of several runs side by side."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 
-from jaxlogreg.report import style
-from jaxlogreg.report.style import Picture
+from jaxlogreg.report import curves
+from jaxlogreg.report.picture import Drawn, Picture
 
-FIGURES = {"gap": ("The gap to the optimum", "objective − exact minimum"), "objective": ("The objective", "objective")}
+FIGURES = {"gap": ("The gap to the optimum", curves.GAP_LABEL), "objective": ("The objective", "objective")}
 
 
-class Curve(NamedTuple):
-    """One run's saved trial. The gap is NaN where it is not known."""
+class SavedTrial(NamedTuple):
+    """The curves of one run. The gap is NaN where it is not known."""
 
     name: str
     step: np.ndarray
@@ -20,22 +22,16 @@ class Curve(NamedTuple):
     gap: np.ndarray
 
 
-def pictures(curves: list[Curve]) -> Iterator[Picture]:
+def pictures(trials: list[SavedTrial]) -> Iterator[Picture]:
     for name, (title, label) in FIGURES.items():
-        # A log scale has no place for step 0.
-        shown = {number: (curve.step > 0) & (getattr(curve, name) > 0) for number, curve in enumerate(curves)}
-        shown = {number: points for number, points in shown.items() if points.any()}
-        if not shown:
-            continue
-        axes, entries, heights = style.new_axes("step", label), [], []
-        for number, points in shown.items():
-            curve = curves[number]
-            heights.append(getattr(curve, name)[points])
-            (line,) = axes.plot(curve.step[points], heights[-1], markevery=0.15, markersize=4, **style.series(number))
-            entries.append((line, style.short(curve.name, 30)))
-        style.logarithmic(axes, "x", 0.9, 1.2 * max(curve.step.max() for curve in curves))
-        style.logarithmic(axes, "y", np.concatenate(heights).min() / 1.3, np.concatenate(heights).max() * 1.3)
-        style.legend(axes, entries)
-        missing = [curve.name for number, curve in enumerate(curves) if number not in shown]
-        caption = "The saved trial of each sweep." + f" There is none to draw for {', '.join(missing)}." * bool(missing)
-        yield Picture(name, title, caption, axes.figure)
+        every = [curves.Curve(each.name, each.step, getattr(each, name), look) for look, each in enumerate(trials)]
+        known = [curve for curve in every if np.isfinite(curve.y).any()]
+        missing = [curve.name for curve in every if not np.isfinite(curve.y).any()]
+        if known:
+            yield Picture(name, title, partial(_draw, known, label, missing))
+
+
+def _draw(known: list[curves.Curve], label: str, missing: list[str], axes: Axes) -> Drawn:
+    cut_off = curves.draw_by_step(axes, known, label)
+    absent = f"There is none to draw for {', '.join(missing)}." if missing else ""
+    return Drawn("The saved trial of each sweep.", [*cut_off, absent])

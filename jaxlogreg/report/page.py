@@ -1,89 +1,116 @@
-"""The page itself, which opens offline: every figure is inside it."""
+"""The page itself, which opens offline: every figure, style and script is inside it."""
 
 import base64
-import io
-import warnings
+import hashlib
 from collections.abc import Iterable
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
-import matplotlib
-import pyarrow as pa
 
 from jaxlogreg.data import account
-from jaxlogreg.report import fits, predictions, style, sweeps
-from jaxlogreg.report.style import Picture
+from jaxlogreg.report import contents, picture
+from jaxlogreg.report.contents import Section
+from jaxlogreg.report.picture import Picture
+from jaxlogreg.report.sweeps import explorer, zones
 from jaxlogreg.results.display import html_table
 from jaxlogreg.studies.study import Study
+from jaxlogreg.studies.sweeps.result import Sweep
 
-SHOWN_SETTINGS = 15
 SHOWN_ROWS = 200
+RATES = "learning_rates"  # the figure of a sweep that is also written as a PNG
+
+
+class Shown(NamedTuple):
+    """A figure as the page holds it."""
+
+    name: str
+    title: str
+    rendered: picture.Rendered
+
+    @classmethod
+    def of(cls, drawing: Picture, as_png: bool = False) -> "Shown":
+        formats = ("svg", "png") if as_png else ("svg",)
+        return cls(drawing.name, drawing.title, picture.render(drawing, formats))
+
+    @property
+    def source(self) -> str:
+        return "data:image/svg+xml;base64," + base64.b64encode(self.rendered.files["svg"]).decode()
 
 
 def render(study: Study, results: dict[str, Any], config: str) -> dict[str, bytes]:
     """report.html and the figures, by their names in the run folder."""
-    groups: dict[str, Iterable[Picture]] = {}
-    tables = []
-    if study.sweep:
-        groups["The sweep"] = sweeps.pictures(study.sweep, study.critical_rate)
-        tables.append(("The best rates and their safe ranges", html_table(study.sweep.rates)))
-        tables.append(("Settings, best first", html_table(study.sweep.summary(), SHOWN_SETTINGS)))
-    elif study.best:
-        groups["The fit"] = fits.pictures(study, study.best)
-    else:
-        tables.append(("The fits", html_table(study.headline.summary(), SHOWN_ROWS)))
-    if study.best and study.scored:
-        groups["Predictions"] = predictions.pictures(study.best, study.scored)
-        tables.append(("Coefficients", html_table(study.best.summary(), SHOWN_ROWS)))
-    if study.bootstrap:
-        tables.append((study.bootstrap.answer, html_table(study.bootstrap.summary(), SHOWN_ROWS)))
-
-    (sections, files), facts = _drawn(groups), study.data.account
+    pictures = contents.main_pictures(study)
+    as_png = study.sweep and next((each for each in pictures if each.name == RATES), pictures[0])
+    main = [Shown.of(each, each is as_png) for each in pictures]
+    predictions = list(map(Shown.of, contents.prediction_pictures(study)))
+    facts = study.data.account
     run = {
         "results": results,
         "config": config,
         "is_repeatable": study.data.can_be_read_again,
         "account": account.sentence(facts),
-        "columns": html_table(account.columns(facts), SHOWN_ROWS),
+        "columns": Section("", account.columns(facts)),
     }
-    page = _filled(facts["target"], results["answer"], results["notes"], sections, tables, run)
+    page = _filled(
+        title=facts["target"],
+        answer=results["answer"],
+        notes=results["notes"],
+        main=main,
+        sweep=study.sweep and _of_sweep(study.sweep),
+        tables=contents.tables(study),
+        predictions=predictions,
+        run=run,
+    )
+    files = {
+        f"figures/{shown.name if kind == 'svg' else RATES}.{kind}": content
+        for shown in main + predictions
+        for kind, content in shown.rendered.files.items()
+    }
     return files | {"report.html": page.encode()}
 
 
-def of_tables(
-    answer: str, notes: list[str], tables: list[tuple[str, pa.Table]], pictures: Iterable[Picture] = (), title: str = ""
-) -> str:
+def of_tables(answer: str, notes: list[str], tables: list[Section], pictures: Iterable[Picture], title: str) -> str:
     """A page that has no data behind it."""
-    sections, _ = _drawn({"The best curves": pictures})
-    whole = [(heading, html_table(table, len(table))) for heading, table in tables]
-    return _filled(title or "Result", answer, notes, sections, whole, None)
+    main = list(map(Shown.of, pictures))
+    return _filled(
+        title=title, answer=answer, notes=notes, main=main, sweep=None, tables=tables, predictions=[], run=None
+    )
 
 
-def _drawn(groups: dict[str, Iterable[Picture]]) -> tuple[list[Any], dict[str, bytes]]:
-    """The sections of the page that have figures, and the figures as files."""
-    files, sections = {}, []
-    with matplotlib.rc_context(style.SETTINGS), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the viewer's own fonts draw an SVG's text
-        for title, pictures in groups.items():
-            figures = []
-            for picture in pictures:
-                files[f"figures/{picture.name}.svg"] = svg = _saved(picture, "svg")
-                if picture.name == "learning_rates":
-                    files[f"figures/{picture.name}.png"] = _saved(picture, "png")
-                figures.append((picture, base64.b64encode(svg).decode()))
-            sections += [(title, figures)] if figures else []
-    return sections, files
+def figure_in_a_notebook(drawing: Picture) -> str:
+    return _template("notebook.html.jinja").render(shown=Shown.of(drawing))
 
 
-def _filled(title: str, answer: str, notes: list[str], sections: list[Any], tables: list[Any], run: Any) -> str:
-    source = resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8")
-    template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
-    return template.render(title=title, answer=answer, notes=notes, sections=sections, tables=tables, run=run)
+def _of_sweep(sweep: Sweep) -> dict[str, Any]:
+    has_best_rates = sweep.usable and len(sweep.advice[0].zones) > 1
+    return {
+        "glossary": zones.glossary(sweep),
+        "rates": Section("The best rates and their safe ranges", sweep.rates) if has_best_rates else None,
+        "settings": Section("", sweep.summary()),
+        "explorer": explorer.content(sweep),
+    }
 
 
-def _saved(picture: Picture, kind: str) -> bytes:
-    buffer = io.BytesIO()
-    metadata = dict.fromkeys(("Date", "Creator") if kind == "svg" else ("Software",))
-    picture.figure.savefig(buffer, format=kind, dpi=160, metadata=metadata)
-    return buffer.getvalue()
+def _filled(**content: Any) -> str:
+    scripts = ["tables.js", *(["chart.js", "explorer.js"] if content["sweep"] else [])]
+    script = "\n".join(map(_asset, scripts))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return _template("report.html.jinja").render(
+        style=_asset("report.css"),
+        script=script,
+        digest=digest,
+        html_table=html_table,
+        shown_rows=SHOWN_ROWS,
+        **content,
+    )
+
+
+def _template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return environment.from_string(_asset(name))
+
+
+def _asset(name: str) -> str:
+    return resources.files(__package__).joinpath("assets", name).read_text("utf-8")

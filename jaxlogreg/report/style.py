@@ -1,92 +1,103 @@
-"""What all figures share: one size, colours safe for the colour-blind, and text that is never markup."""
+"""What all figures share: colours that the colour-blind can tell apart, axes with plain numbers, and legends."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.transforms import offset_copy
 
-from jaxlogreg.results.display import show
-
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")  # Okabe and Ito's
-MARKERS = "os^Dv<>"
+# The first seven are Okabe and Ito's, and most of the rest are Paul Tol's.
+COLOURS = (
+    "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#882255", "#999933", "#332288",
+    "#EE3377", "#117733", "#8C510A", "#AA4499", "#44AA99", "#CC6677", "#777777", "#CC3311", "#6699CC", "#BBAA00",
+)  # fmt: skip
+MARKERS = "os^Dv<>PXph"
 DASHES = ("-", "--", "-.", ":")
 GREY = "#6b7280"
+PALE_GREY = "#c5cad3"
+GRID_GREY = "#e5e7eb"
 
-SETTINGS: dict[Any, Any] = {
-    "text.parse_math": False,
-    "text.usetex": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "jaxlogreg",
-    "font.size": 11,
-    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": GREY,
-    "axes.titley": 1.0,
-    "axes.formatter.useoffset": False,
-    "grid.color": "#e5e7eb",
-    "axes.axisbelow": True,
-    "legend.frameon": False,
-    "legend.fontsize": 9.5,
-    "xtick.labelsize": 9.5,
-    "ytick.labelsize": 9.5,
-}
+LEGEND_WIDTH = 54  # characters
+LEGEND_KEY_WIDTH = 6  # characters: the sample of a line, and the gap after its label
+LEGEND_DROP = 36  # points below the axes, which leaves room for their ticks and label
+LOG_RANGE_WITH_2_AND_5 = 100
+ROUND_STEPS = (1, 2, 5, 10)
 
-
-class Picture(NamedTuple):
-    name: str
-    title: str
-    caption: str
-    figure: Any
+Entry = tuple[Any, str]  # of a legend
 
 
 def series(number: int) -> dict[str, Any]:
     """Colour, marker and dashes together, so that colour is never the only cue."""
-    return {"color": COLOURS[number % 7], "marker": MARKERS[number % 7], "linestyle": DASHES[number % 4]}
+    return {
+        "color": COLOURS[number % len(COLOURS)],
+        "marker": MARKERS[number % len(MARKERS)],
+        "linestyle": DASHES[number % len(DASHES)],
+    }
 
 
-def short(text: Any, most: int = 22) -> str:
-    text = show(text).replace("\n", " ")
-    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}"
-
-
-def new_axes(x: str, y: str, left: float = 0.145, height: float = 4.0, right: float = 0.97) -> Axes:
-    # Fixed margins: a layout engine would double the time that a figure takes.
-    axes = Figure((5.6, height)).add_axes((left, 0.55 / height, right - left, 1 - 0.95 / height))
+def label_axes(axes: Axes, x: str, y: str) -> None:
     axes.set(xlabel=x, ylabel=y)
-    axes.xaxis.set_label_coords(0.5, -0.32 / (height - 0.95))
-    axes.yaxis.set_label_coords(-0.1 / (right - left), 0.5)
-    axes.locator_params(nbins=6)
-    axes.grid()
-    return axes
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=ROUND_STEPS))
+    axes.yaxis.set_major_locator(MaxNLocator(7, steps=ROUND_STEPS))
+    axes.set_axisbelow(True)
+    axes.grid(True, color=GRID_GREY)
+
+
+def plain_number(value: float, _position: Any = None) -> str:
+    """Three digits, and an exponent from where the zeros would have to be counted."""
+    if value == 0 or 1e-3 <= abs(value) < 1e5:
+        return f"{float(f'{value:.3g}'):g}"
+    digits, exponent = f"{value:.2e}".split("e")
+    return f"{float(digits):g}e{int(exponent)}"
 
 
 def logarithmic(axes: Axes, side: str, low: float, high: float) -> None:
-    """A log scale between these limits, with plain numbers for labels."""
+    """A log scale between these limits on the side "x" or "y"."""
     axes.set(**{f"{side}scale": "log", f"{side}lim": (low, high)})
-    axis = getattr(axes, f"{side}axis")
+    axis = axes.xaxis if side == "x" else axes.yaxis
     axis.set_minor_locator(NullLocator())
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 200 else (1,), numticks=7))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.3g}".replace("0.0001", "1e-04")))
+    multiples = (1, 2, 5) if high / low < LOG_RANGE_WITH_2_AND_5 else (1,)
+    axis.set_major_locator(LogLocator(subs=multiples, numticks=6) if high / low > 5 else MaxNLocator(4))
+    axis.set_major_formatter(FuncFormatter(plain_number))
 
 
-def legend(axes: Axes, entries: list[tuple[Any, str]]) -> None:
-    """A row above the plot. Labels are passed outright, as matplotlib hides those that begin with _."""
-    if entries:
-        handles, labels = zip(*entries, strict=True)
-        one_row = sum(len(label) + 6 for label in labels) <= 62
-        columns = len(labels) if one_row else max(1, 58 // (max(map(len, labels)) + 5))
-        rows = -(-len(labels) // columns)
-        axes.legend(
-            handles,
-            labels,
-            loc="lower left",
-            bbox_to_anchor=(-0.02, 1),
-            ncols=columns,
-            columnspacing=1,
-            handletextpad=0.4,
-            borderaxespad=0.1,
-        )
-        box = axes.get_position()
-        axes.set_position((box.x0, box.y0, box.width, box.height - 0.05 * (rows - 1)))
+def logarithmic_from_zero(axes: Axes, last: float) -> None:
+    """An x axis of steps: a log scale that has a place for step 0."""
+    axes.set_xscale("symlog", linthresh=1, linscale=0.4)
+    axes.set_xlim(0, 1.15 * max(last, 1))
+    decades = np.arange(int(np.log10(max(last, 1))) + 1)
+    axes.set_xticks([0, *10.0 ** decades[:: 1 + len(decades) // 6]])
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.xaxis.set_major_formatter(FuncFormatter(plain_number))
+
+
+def spaced(count: int, most: int) -> range:
+    """At most `most` of `count` places, evenly spaced from the first."""
+    return range(0, count, -(-count // most))
+
+
+def legend(axes: Axes, entries: Sequence[Entry]) -> None:
+    """A legend under the axes. Labels are set afterwards, as matplotlib hides those that begin with _."""
+    if not entries:
+        return
+    handles, labels = zip(*entries, strict=True)
+    widths = [max(map(len, label.split("\n"))) + LEGEND_KEY_WIDTH for label in labels]
+    columns = len(labels) if sum(widths) <= LEGEND_WIDTH else max(1, LEGEND_WIDTH // max(widths))
+    under_the_axes = offset_copy(axes.transAxes, axes.figure.figure, y=-LEGEND_DROP, units="points")
+    drawn = axes.legend(
+        handles,
+        ["label"] * len(labels),
+        loc="upper left",
+        bbox_to_anchor=(0, 0),
+        bbox_transform=under_the_axes,
+        ncols=columns,
+        columnspacing=1,
+        handletextpad=0.4,
+        borderaxespad=0.2,
+        borderpad=0.1,
+        frameon=False,
+    )
+    for text, label in zip(drawn.get_texts(), labels, strict=True):
+        text.set_text(label)

@@ -20,7 +20,7 @@ from jaxlogreg.model import Params
 from jaxlogreg.plan.sections import Data
 from jaxlogreg.plan.settings import Settings
 from jaxlogreg.results import model_file, prediction
-from jaxlogreg.results.display import Displayed
+from jaxlogreg.results.display import SHOWN_ROWS, Displayed
 from jaxlogreg.runtime import files
 from jaxlogreg.runtime.design import Design, Theta
 
@@ -216,7 +216,18 @@ class Classifier(Displayed):
 
     @property
     def notes(self) -> list[str]:
-        return list(self.details.get("notes", []))
+        zeros = [f"The {self._hidden_zeros:,} coefficients that are zero are not listed."] if self._hidden_zeros else []
+        return [*self.details.get("notes", []), *zeros]
+
+    def tables(self) -> list[pa.Table]:
+        table = self.summary()
+        return [table.filter(np.asarray(table["coefficient"]) != 0) if self._hidden_zeros else table]
+
+    @property
+    def _hidden_zeros(self) -> int:
+        """In a table that is too long to show whole, a lasso's zeros would crowd out the terms that it kept."""
+        is_lasso = self.details.get("settings", {}).get("l1")
+        return int(np.sum(self.theta == 0)) if is_lasso and self.theta.size > SHOWN_ROWS else 0
 
     def to_json(self) -> str:
         stored = model_file.Stored(

@@ -6,12 +6,17 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+SHOWN_ROWS = 60
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -32,7 +37,7 @@ def show_settings(settings: Mapping[str, Any]) -> str:
     return ", ".join(f"{key} = {show(value)}" for key, value in settings.items())
 
 
-def text_table(table: pa.Table, most: int = 60) -> str:
+def text_table(table: pa.Table, most: int = SHOWN_ROWS) -> str:
     """Aligned columns: words to the left, numbers to the right."""
     columns = []
     for name, values in zip(table.column_names, table[:most].columns, strict=True):
@@ -43,7 +48,7 @@ def text_table(table: pa.Table, most: int = 60) -> str:
     return "\n".join(lines + [f"… and {len(table) - most:,} more rows"] * (len(table) > most))
 
 
-def html_table(table: pa.Table, most: int = 60) -> str:
+def html_table(table: pa.Table, most: int = SHOWN_ROWS) -> str:
     sides = ["left" if pa.types.is_string(kind) else "right" for kind in table.schema.types]
 
     def row(tag: str, values: Any) -> str:
@@ -59,7 +64,10 @@ def html_table(table: pa.Table, most: int = 60) -> str:
 
 
 class Displayed:
-    """A result that shows itself, in a terminal or in Jupyter, as its answer, a table and any notes."""
+    """A result that shows itself, in a terminal or in Jupyter, as its answer, a table and any notes.
+
+    Saving and plotting are built on the results, so those layers are imported only when they are used.
+    """
 
     @property
     def answer(self) -> str:
@@ -85,19 +93,43 @@ class Displayed:
         >>> (jaxlogreg.path("two_clusters", l2=[1, 0.1]).save("ridge") / "report.html").exists()
         True
         """
-        from jaxlogreg.runs import saving  # a result cannot import the layers that are built on it any sooner
+        from jaxlogreg.runs import saving
 
         return saving.save(self, folder)
+
+    @property
+    def figures(self) -> list[str]:
+        """The names that `plot` takes. The first is that of the main figure."""
+        from jaxlogreg.runs import plotting
+
+        return [picture.name for picture in plotting.pictures(self)]
+
+    def plot(self, name: str | None = None, ax: "Axes | None" = None) -> "Figure":
+        """Draw one of the report's figures, and return the matplotlib figure that holds it.
+
+        Args:
+            name: One of `figures`. By default, the first.
+            ax: Axes of your own to draw on. By default, a new figure is made, with a title and a caption.
+
+        >>> jaxlogreg.fit("two_clusters").plot("roc").axes[0].get_xlabel()
+        'false positive rate'
+        """
+        from jaxlogreg.runs import plotting
+
+        return plotting.plot(self, name, ax)
 
     def __repr__(self) -> str:
         return "\n\n".join([printable(self.answer), *map(text_table, self.tables()), *map(printable, self.notes)])
 
     def _repr_html_(self) -> str:
+        from jaxlogreg.runs import plotting
+
+        figure = plotting.main_figure_as_html(self)
         notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
         tables = "".join(map(html_table, self.tables()))
         # The classes stop Jupyter from reading $…$ in a name as mathematics.
         opening = '<div class="tex2jax_ignore mathjax_ignore">'
-        return f"{opening}<p><b>{html.escape(self.answer)}</b></p>{tables}{notes}</div>"
+        return f"{opening}<p><b>{html.escape(self.answer)}</b></p>{figure}{tables}{notes}</div>"
 
 
 def csv_bytes(table: pa.Table, header: bool = True) -> bytes:

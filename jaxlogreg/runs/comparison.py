@@ -16,7 +16,8 @@ import pyarrow.csv
 from jaxlogreg.errors import InputError
 from jaxlogreg.plan.sections import HOME, full_name
 from jaxlogreg.report import page
-from jaxlogreg.report.comparison import Curve, pictures
+from jaxlogreg.report.comparison import SavedTrial, pictures
+from jaxlogreg.report.contents import Section
 from jaxlogreg.results.display import Displayed, show, show_settings
 from jaxlogreg.runtime import files
 
@@ -57,7 +58,7 @@ class FinishedRun:
             figures[f"{optimizer}: steps to target"] = advice["steps_to_target"]
         return figures
 
-    def best_curve(self) -> Curve | None:
+    def best_curve(self) -> SavedTrial | None:
         """That of the saved trial, if the run is a sweep that has one."""
         if "statuses" not in self.results or not self.results.get("best"):
             return None
@@ -66,12 +67,12 @@ class FinishedRun:
         except (OSError, KeyError, IndexError, pa.ArrowException) as error:
             raise InputError(f"The curves in {self.folder} cannot be read ({error!s:.100}). Run it again.") from None
 
-    def _curve_by_step(self) -> Curve:
+    def _curve_by_step(self) -> SavedTrial:
         rows = self._rows_of("curves.csv", self.results["best_trial"])
         step, objective, gap = (np.array(rows[name].to_pylist(), float) for name in ("step", "objective", "gap"))
-        return Curve(self.name, step, objective, gap)
+        return SavedTrial(self.name, step, objective, gap)
 
-    def _curve_by_epoch(self) -> Curve:
+    def _curve_by_epoch(self) -> SavedTrial:
         """A run of release 0.1 kept only its epochs, and did not record the number of its saved trial."""
         best, trials = self.results["best"], pyarrow.csv.read_csv(self.folder / "trials.csv").to_pylist()
         number = next(
@@ -82,7 +83,7 @@ class FinishedRun:
         rows, size = self._rows_of("history.csv", number), best.get("batch_size", self.settings["batch_size"])
         steps_an_epoch = 1 if size == "full" else math.ceil(self.results["data"]["split"]["train"] / size)
         objective = np.array(rows["objective"].to_pylist(), float)
-        return Curve(self.name, np.asarray(rows["epoch"]) * steps_an_epoch, objective, np.full(len(rows), np.nan))
+        return SavedTrial(self.name, np.asarray(rows["epoch"]) * steps_an_epoch, objective, np.full(len(rows), np.nan))
 
     def _rows_of(self, file: str, trial: int) -> pa.Table:
         return pyarrow.csv.read_csv(self.folder / file).filter(pc.field("trial") == trial)
@@ -148,8 +149,8 @@ class Comparison(Displayed):
         if path.exists() and not (path.is_file() and f"<title>{TITLE}".encode() in path.read_bytes()):
             raise InputError(f"{path} exists, and is not a comparison. Choose another name with --out.")
         curves = [curve for run in self.runs if (curve := run.best_curve())]
-        tables = zip(("The settings that differ", "Scores"), self.tables(), strict=True)
-        content = page.of_tables(self.answer, self.notes, list(tables), pictures(curves), TITLE)
+        tables = list(map(Section, ("The settings that differ", "Scores"), self.tables()))
+        content = page.of_tables(self.answer, self.notes, tables, pictures(curves), TITLE)
         path.parent.mkdir(parents=True, exist_ok=True)
         files.write(path, content)
         return path

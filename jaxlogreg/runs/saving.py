@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from jaxlogreg.report import page
+from jaxlogreg.report.contents import Section
 from jaxlogreg.results.classifier import Classifier
 from jaxlogreg.results.display import Displayed, csv_bytes
-from jaxlogreg.runs import config, summary
+from jaxlogreg.runs import config, plotting, summary
 from jaxlogreg.runs.folder import RunFolder
 from jaxlogreg.studies.study import Study, study_of
 
@@ -43,7 +44,8 @@ def save(result: Displayed, path: str | os.PathLike[str]) -> Path:
     if isinstance(result, Classifier):
         folder.write("model.json", result.to_json())
     folder.write("table.csv", csv_bytes(content))
-    folder.write("report.html", page.of_tables(result.answer, result.notes, [("", content)]))
+    tables, pictures = [Section("", content)], plotting.pictures(result)
+    folder.write("report.html", page.of_tables(result.answer, result.notes, tables, pictures, "Result"))
     folder.write("summary.json", json.dumps({"answer": result.answer, "notes": result.notes}, indent=1) + "\n")
     folder.finish()
     return folder.path

@@ -80,6 +80,8 @@ class Bootstrap(Displayed):
 
     @property
     def answer(self) -> str:
+        if self.failed.all():
+            return f"There are no intervals: none of the {len(self.failed):,} bootstrap replicates has an estimate."
         return f"95% percentile intervals from {np.sum(~self.failed):,} of {len(self.failed):,} bootstrap replicates."
 
     @property

@@ -145,12 +145,12 @@ def require_answers(data: Dataset, task: ExactTask, fits: Fits, weights: np.ndar
         )
 
 
-def classifier_of(data: Dataset, settings: Settings, fits: Fits, trial: int, tested: bool = True) -> Classifier:
+def classifier_of(data: Dataset, settings: Settings, fits: Fits, trial: int) -> Classifier:
     found = slabs.take(fits.found, trial)
     strengths = {name: float(fits.columns[name][trial]) for name in ("l1", "l2")}
     penalties = {name: strength for name, strength in strengths.items() if strength}
     dropped = [data.schema.terms[at] for at in np.flatnonzero(found.dropped)]
-    test = scoring.test_scores(data, found.theta, settings.model.threshold) if tested else None
+    test = scoring.test_scores(data, found.theta, settings.model.threshold)
     has_baseline = data.classes > 2 and not penalties
     baselines = {name: data.schema.rules[name].levels[0] for name, terms in data.schema.level_terms.items() if terms}
     baselines |= {data.schema.target: str(data.schema.classes[0])} if has_baseline or data.classes == 2 else {}

@@ -77,11 +77,16 @@ class CrossValidation(Displayed):
     @property
     def answer(self) -> str:
         best, simplest = (_strengths(self.l1[at], self.l2[at]) for at in (self.best_index, self.simplest_index))
-        return (
-            f"Use {best}: its cross-validated log-loss, {show(self.scores[self.best_index].mean())}, is the least. "
-            f"The strongest penalty within one standard error is {simplest}."
+        minimum = (
+            f"Use {best}: its cross-validated log-loss, {show(self.scores[self.best_index].mean())}, is the least."
             + scoring.test_sentence(self.best.details["test"])
         )
+        if self.simplest_index == self.best_index:
+            return f"{minimum} It is also the strongest penalty within one standard error."
+        other = f"The strongest penalty within one standard error is {simplest}"
+        if test := self.simplest.details["test"]:
+            other += f", whose test log-loss is {show(test['log_loss'])} and accuracy {test['accuracy']:.1%}"
+        return f"{minimum} {other}."
 
     @property
     def notes(self) -> list[str]:
@@ -181,14 +186,18 @@ def cross_validate_dataset(
     scores = np.column_stack([scoring.mean_losses(data, theta[:, at], weights) for at, weights in enumerate(held_out)])
     fits.columns["log_loss"] = scores.ravel()
 
-    means = scores.mean(1)
-    best = int(means.argmin())
-    close = np.flatnonzero(means <= means[best] + _standard_errors(scores)[best])
-    simplest = int(close[np.lexsort((l2[close], l1[close]))[-1]])
+    best, simplest = int(scores.mean(1).argmin()), simplest_within_one_error(scores, l1, l2, np.arange(len(l1)))
     refits = solve_strengths(data, task_of(data, settings), l1[[best, simplest]], l2[[best, simplest]])
     require_answers(data, task_of(data, settings), refits)
-    models = classifier_of(data, settings, refits, 0), classifier_of(data, settings, refits, 1, tested=False)
+    models = classifier_of(data, settings, refits, 0), classifier_of(data, settings, refits, 1)
     return CrossValidation(l1, l2, scores, *unpack(theta), Origin.of(data, settings, fits), best, simplest, *models)
+
+
+def simplest_within_one_error(scores: np.ndarray, l1: np.ndarray, l2: np.ndarray, among: np.ndarray) -> int:
+    """Of the strengths `among`, the strongest whose mean score is within one standard error of their least."""
+    means, errors = scores[among].mean(1), _standard_errors(scores[among])
+    close = among[means <= means.min() + errors[means.argmin()]]
+    return int(close[np.lexsort((l2[close], l1[close]))[-1]])
 
 
 def _held_out_weights(data: Dataset, settings: Settings, given: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

@@ -45,7 +45,7 @@ class Study:
     fits: Fits | None = None
     bootstrap: Bootstrap | None = None
     scored: Scored | None = None
-    spreads: Any = None  # each column's standard deviation, for an exact fit
+    spreads: Any = None  # each column's standard deviation
 
     @property
     def sweep(self) -> Sweep | None:
@@ -113,7 +113,8 @@ def study_of(result: Displayed) -> Study | None:
         case CrossValidation():
             return _of_exact_fits(result.origin, result, result.best)
         case Path():
-            return Study(result.origin.data, result.origin.settings, result, fits=result.origin.fits)
+            data = result.origin.data
+            return Study(data, result.origin.settings, result, fits=result.origin.fits, spreads=_spreads(data))
         case Classifier(origin=Origin() as origin):
             return _of_exact_fits(origin, result, result)
     return None
@@ -123,13 +124,23 @@ def _of_sweep(sweep: Sweep) -> Study:
     _ = sweep.gaps, sweep.notes, sweep.answer, sweep.summary()
     if not sweep.usable:
         return Study(sweep.data, sweep.settings, sweep)
-    return Study(sweep.data, sweep.settings, sweep, sweep.best, scored=_score(sweep.data, sweep.best))
+    return Study(
+        sweep.data,
+        sweep.settings,
+        sweep,
+        sweep.best,
+        scored=_score(sweep.data, sweep.best),
+        spreads=_spreads(sweep.data),
+    )
 
 
 def _of_exact_fits(origin: Origin, headline: Displayed, best: Classifier, bootstrap: Bootstrap | None = None) -> Study:
     data = origin.data
-    (spreads,) = scaling_of(data.design, data.training_weights[None], "standard").unit
-    return Study(data, origin.settings, headline, best, origin.fits, bootstrap, _score(data, best), spreads)
+    return Study(data, origin.settings, headline, best, origin.fits, bootstrap, _score(data, best), _spreads(data))
+
+
+def _spreads(data: Dataset) -> np.ndarray:
+    return np.asarray(scaling_of(data.design, data.training_weights[None], "standard").unit[0])
 
 
 def _score(data: Dataset, model: Classifier) -> Scored:

@@ -13,7 +13,7 @@ from jaxlogreg.core import losses
 from jaxlogreg.core.theta import unpack
 from jaxlogreg.runtime import slabs
 from jaxlogreg.runtime.placement import Placement
-from jaxlogreg.verification import formulas
+from jaxlogreg.verification import formulas, step_sizes
 from jaxlogreg.verification.formulas import Reference
 from jaxlogreg.verification.report import Comparison
 from jaxlogreg.verification.samples import PLACES, Sample
@@ -32,10 +32,11 @@ def compare(
         sample.weights.astype(dtype),
     )
     nudges = formulas.STEP * np.eye(points[0].size, dtype=dtype).reshape(-1, *points[0].shape)
+    nearby = np.r_[points[0] + nudges, points[0] - nudges, step_sizes.nudged(points[0]).astype(dtype)]
     options = slabs.UNOPTIMISED if Placement.current().on_cpu else None
     with jax.enable_x64(dtype == "float64"):
         kernel = jax.jit(partial(_by_autodiff, loss), compiler_options=options)
-        values, gradients, hessians, nudged = jax.device_get(kernel(points, points[0] + np.r_[nudges, -nudges], rows))
+        values, gradients, hessians, nudged = jax.device_get(kernel(points, nearby, rows))
 
     points, slack = points.astype(float), max(tolerance, DIFFERENCE_TOLERANCE)
     smooth = np.array([formulas.gradient(reference.derivative, point, sample, L2) for point in points])
@@ -47,11 +48,14 @@ def compare(
         )
     yield "autodiff", Comparison("loss values that are not finite", ~np.isfinite(values), np.zeros(len(values)), 0.0)
     if dtype == "float64":
-        ahead, behind = np.split(nudged, 2)
+        ahead, behind, by_step = np.split(nudged, [len(nudges), 2 * len(nudges)])
         differences = (ahead - behind) / (2 * formulas.STEP)
+        # The longer steps would cross the corners of the L1 penalty, so it is left out of these.
+        lasso = L1 * np.abs(formulas.coefficients_of(nearby[2 * len(nudges) :])).sum((1, 2))
+        errors = step_sizes.errors(by_step - lasso, smooth[0])
         yield (
             "finite differences",
-            Comparison("finite differences against the same", differences[None], expected[:1], slack),
+            Comparison("finite differences against the same", differences[None], expected[:1], slack, errors),
         )
     if reference.name != "finite differences":  # differences of differences are too rough to judge by
         second = np.array([formulas.hessian(reference.derivative, point, sample, L2) for point in points[:2]])

@@ -12,7 +12,7 @@ import pyarrow as pa
 from jaxlogreg import model
 from jaxlogreg.errors import InputError
 from jaxlogreg.results.display import Displayed
-from jaxlogreg.verification import formulas
+from jaxlogreg.verification import formulas, step_sizes
 from jaxlogreg.verification.report import relative_error
 from jaxlogreg.verification.samples import Sample
 
@@ -34,6 +34,7 @@ class OwnGradientReport(Displayed):
     error: float
     mistakes: list[str]
     notes_on_method: list[str]
+    errors_by_step: dict[str, np.ndarray]  # of finite differences, against each gradient that they should match
 
     @property
     def passed(self) -> bool:
@@ -70,6 +71,7 @@ def check(gradient: Textbook, objective: Textbook | None, sample: Sample) -> Own
             [formulas.central_differences(lambda at: _value(function, at, X, y), at) for at in points]
         )
         autodiff = _by_autodiff(function, points[0], X, y)
+        nearby = np.array([_call("objective", function, at, X, y).item() for at in step_sizes.nudged(points[0])])
 
     expected, shape = formula if objective is None else differences, results[0].shape
     columns = {"yours": np.full(X.shape[1], np.nan), "(h − y)·x": formula[0], "autodiff": autodiff}
@@ -77,8 +79,11 @@ def check(gradient: Textbook, objective: Textbook | None, sample: Sample) -> Own
     notes = [f"It was tried at {len(points)} points on {len(y)} rows, and the table shows the first."]
     if objective is not None:
         notes.append("It is held to finite differences of your objective. (h − y)·x is the mean log-loss's gradient.")
+    right = {"(h − y)·x": formula[0]} if objective is None else {"autodiff": autodiff}
+    by_step = {name: step_sizes.errors(nearby, each) for name, each in right.items() if np.isfinite(each).all()}
     if shape != points[0].shape:
-        return OwnGradientReport(points[0], columns, np.inf, [_wrong_shape(shape, X.shape)], notes)
+        by_step = by_step or {"(h − y)·x": step_sizes.errors(nearby, formula[0])}
+        return OwnGradientReport(points[0], columns, np.inf, [_wrong_shape(shape, X.shape)], notes, by_step)
     found = np.array(results, float)
     error = relative_error(found, expected)
     is_right = error <= (FLOAT32_TOLERANCE if results[0].dtype == np.float32 else TOLERANCE)
@@ -87,7 +92,8 @@ def check(gradient: Textbook, objective: Textbook | None, sample: Sample) -> Own
     mistakes = (
         [] if is_right else _diagnose(found, [expected, stray, unsquashed], points, len(y), objective is not None)
     )
-    return OwnGradientReport(points[0], columns | {"yours": found[0]}, error, mistakes, notes)
+    by_step = {"yours": step_sizes.errors(nearby, found[0])} | by_step
+    return OwnGradientReport(points[0], columns | {"yours": found[0]}, error, mistakes, notes, by_step)
 
 
 def _mean_log_loss(theta: Any, X: Any, y: Any) -> Any:

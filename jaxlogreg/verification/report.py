@@ -35,6 +35,7 @@ class Comparison(NamedTuple):
     found: np.ndarray
     expected: np.ndarray
     tolerance: float
+    errors_by_step: np.ndarray | None = None  # for finite differences, their error at each of a range of steps
 
     def as_check(self, path: str, loss: str, dtype: str) -> Check:
         found, expected = (np.reshape(np.asarray(each, float), (len(self.expected), -1)) for each in self[1:3])
@@ -55,6 +56,7 @@ class GradientReport(Displayed):
 
     checks: list[Check]
     device: str
+    errors_by_step: dict[str, np.ndarray]  # of finite differences, for each loss
 
     @property
     def passed(self) -> bool:

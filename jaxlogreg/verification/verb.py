@@ -15,7 +15,7 @@ from jaxlogreg.studies.sweeps import rehearsal
 from jaxlogreg.verification import autodiff_path, descent_paths, exact_paths, formulas, own_gradient, samples
 from jaxlogreg.verification.descent_paths import FULL_BATCH, GPU_LAYOUT, MINIBATCH, SPARSE, DescentPath
 from jaxlogreg.verification.own_gradient import OwnGradientReport
-from jaxlogreg.verification.report import Check, Comparison, GradientReport
+from jaxlogreg.verification.report import Comparison, GradientReport
 from jaxlogreg.verification.samples import Sample
 
 TOLERANCE = {"float32": 2e-5, "float64": 1e-11}
@@ -71,14 +71,15 @@ def check_gradients(
     else:
         jobs = list(_jobs_for_a_loss(loss, derivative, sample))
 
-    def run(job: _Job) -> list[Check]:
+    def run(job: _Job) -> list[tuple[_Job, str, Comparison]]:
         with placement.as_default() if len(placement.devices) == 1 else nullcontext():
-            return [comparison.as_check(path, job.loss, job.dtype) for path, comparison in job.compare()]
+            return [(job, path, comparison) for path, comparison in job.compare()]
 
     placement = Placement.current()
-    return GradientReport(
-        [check for checks in in_threads(run, jobs, placement.threads) for check in checks], placement.describe()
-    )
+    compared = [each for found in in_threads(run, jobs, placement.threads) for each in found]
+    checks = [comparison.as_check(path, job.loss, job.dtype) for job, path, comparison in compared]
+    by_step = {job.loss: each.errors_by_step for job, _, each in compared if each.errors_by_step is not None}
+    return GradientReport(checks, placement.describe(), by_step)
 
 
 def _refuse_misuse(functions: dict[str, Any]) -> None:

@@ -49,7 +49,8 @@ def test_the_default_sweep_its_files_and_its_repeat(invoke, clean_csv):
     assert len(pd.read_csv("first/history.csv")) == 8 * summary["trials"] and summary["seconds"]["compile"] > 0
     assert "Read 160 rows" in printed.err and "positive class is 'yes'" in printed.err
     figures = {path.stem for path in Path("first/figures").iterdir()}
-    assert figures == {"learning_rates", "heat_map", "learning_curves", "gap", "roc", "calibration", "confusion"}
+    of_predictions = {"roc", "calibration", "confusion"}
+    assert figures == {"zones", "gap", "learning_rates", "learning_curves", "heat_map"} | of_predictions
     assert "Use optimizer = " in invoke("run", "first/config.toml", "--out", "second").out
     for name in ("config.toml", "trials.csv", "model.json"):
         assert Path("first", name).read_bytes() == Path("second", name).read_bytes()

@@ -1,5 +1,6 @@
 """The answer to "which learning rate?", for each optimizer and each value of the other swept settings."""
 
+from enum import Enum
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -12,10 +13,21 @@ from jaxlogreg.studies.sweeps.status import CONVERGED, SAME, SLOW
 FIGURES = ("learning_rate", "low", "high", "unstable_from", "steps_to_target")
 
 
+class Zone(Enum):
+    """What is to be said of one rate, beside the others."""
+
+    TOO_SMALL = "too small"
+    SAFE = "safe"
+    TOO_LARGE = "too large"  # stable, but clearly worse than a smaller rate
+    UNSTABLE = "unstable"
+    DIVERGED = "diverged"
+
+
 class RateAdvice(NamedTuple):
     """For the candidates that differ only in their rate. A figure is None where there is none."""
 
     settings: dict[str, Any]
+    candidates: list[Candidate]  # by ascending rate
     best: Candidate | None
     learning_rate: float | None
     low: float | None  # this and the next bound the safe range
@@ -27,6 +39,17 @@ class RateAdvice(NamedTuple):
     @property
     def figures(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in FIGURES}
+
+    @property
+    def zones(self) -> dict[float, Zone]:
+        return {_rate(candidate): self._zone(candidate) for candidate in self.candidates}
+
+    def _zone(self, candidate: Candidate) -> Zone:
+        if not candidate.is_stable:
+            return Zone(candidate.status)
+        if self.low and self.high and self.low <= _rate(candidate) <= self.high:
+            return Zone.SAFE
+        return Zone.TOO_SMALL if _rate(candidate) < (self.learning_rate or 0) else Zone.TOO_LARGE
 
 
 def advise(ranking: Ranking) -> list[RateAdvice]:
@@ -53,11 +76,12 @@ def _along(ranking: Ranking, line: list[Candidate]) -> RateAdvice:
     settings = {key: value for key, value in line[0].values.items() if key != "learning_rate"}
     best = ranking.best_of(line)
     if best is None:
-        return RateAdvice(settings, None, None, None, None, _rate(line[0]), None, None)
+        return RateAdvice(settings, line, None, None, None, None, _rate(line[0]), None, None)
     place, safe = line.index(best), _safe_range(ranking, line, best)
     unstable = [_rate(candidate) for candidate in line[place:] if not candidate.is_stable]
     return RateAdvice(
         settings=settings,
+        candidates=line,
         best=best,
         learning_rate=_rate(best),
         low=min(safe, default=None),

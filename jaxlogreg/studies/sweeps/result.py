@@ -162,8 +162,8 @@ class Sweep(Displayed):
     @property
     def answer(self) -> str:
         if not self.usable:
-            or_scale = "" if self.settings.data.scale == "standard" else ", or scale = 'standard'"
-            return f"{wording.NOTHING_USABLE} Try smaller learning rates{or_scale}."
+            smallest = min(self.settings.values("learning_rate"))
+            return wording.nothing_usable(smallest, is_scaled=self.settings.data.scale == "standard")
         advice = wording.recommendation(self.ranking, self.chosen, len(set(self.settings.values("seed"))))
         return advice + scoring.test_sentence(self.best.details["test"]) + wording.beside_exact(self.exact_test)
 

@@ -9,7 +9,12 @@ from jaxlogreg.studies.sweeps.ranking import Candidate, Ranking, Reason
 from jaxlogreg.studies.sweeps.rates import RateAdvice
 from jaxlogreg.studies.sweeps.status import CONVERGED, NEARBY, SLOW
 
-NOTHING_USABLE = "No trial is usable: every setting diverged."
+OR_SCALE = ", or scale = 'standard'"
+
+
+def nothing_usable(smallest_rate: float, is_scaled: bool) -> str:
+    remedy = f"Try smaller learning rates, well under {show(smallest_rate)}{'' if is_scaled else OR_SCALE}."
+    return f"No trial is usable: every setting diverged. {remedy}"
 
 
 def recommendation(ranking: Ranking, best: Candidate, seeds: int) -> str:

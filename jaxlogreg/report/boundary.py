@@ -1,0 +1,75 @@
+"""The figure of a model of one or two columns: its probabilities or its regions, under the rows."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, to_rgba_array
+
+from jaxlogreg.report import labels, style
+from jaxlogreg.report.picture import Drawn
+from jaxlogreg.results import prediction
+from jaxlogreg.results.classifier import Classifier
+from jaxlogreg.runtime.design import Design
+from jaxlogreg.studies.study import Scored
+
+GRID_POINTS = {1: 400, 2: 200}  # along each side, by the number of columns
+LABEL_WIDTH = 34
+RUG_HEIGHT = 0.3  # for the rows of all the classes, under a probability axis
+SHADE = 0.25
+
+
+def draw(model: Classifier, scored: Scored, axes: Axes) -> Drawn:
+    assert scored.columns is not None
+    columns, classes = scored.columns, model.schema.classes
+    y = scored.y[: len(columns)]
+    commonest = np.argsort(-np.bincount(y, minlength=len(classes)), kind="stable")
+    shown = np.sort(commonest[: len(style.COLOURS)])
+    names = labels.wrapped(model.schema.terms[1:], LABEL_WIDTH)
+    style.label_axes(axes, names[0], names[1] if len(names) == 2 else "probability")
+
+    margin = 0.05 * np.where(np.ptp(columns, 0) > 0, np.ptp(columns, 0), 1)
+    sides = np.linspace(columns.min(0) - margin, columns.max(0) + margin, GRID_POINTS[len(names)]).T
+    places = np.stack(np.meshgrid(*sides), -1).reshape(-1, len(names))
+    logits = prediction.logits(Design.of(places), model.theta, np.arange(len(places)))
+    if len(names) == 1:
+        _draw_probabilities(axes, model, sides[0], logits, shown)
+        rug = -RUG_HEIGHT * (1 + np.searchsorted(shown, y)) / max(len(shown), 6)
+        columns = np.column_stack([columns, y if len(classes) == 2 else rug])
+    else:
+        _draw_regions(axes, model, sides, logits, shown)
+
+    entries = []
+    for look, name in enumerate(labels.wrapped([classes[label] for label in shown], LABEL_WIDTH)):
+        (dots,) = axes.plot(*columns[y == shown[look]].T, markersize=3.5, alpha=0.75, **style.series(look))
+        dots.set_linestyle("")
+        entries.append((dots, name))
+    style.legend(axes, entries)
+    scope = [f"The points are a random {len(y):,} of the rows."] if len(y) < len(scored.y) else []
+    if len(shown) < len(classes):
+        scope.append(f"These are the {len(shown)} commonest of {len(classes)} classes.")
+    return Drawn(f"The points are from {scored.name}.", scope)
+
+
+def _draw_probabilities(axes: Axes, model: Classifier, x: np.ndarray, logits: np.ndarray, shown: np.ndarray) -> None:
+    probabilities = prediction.probabilities(logits)
+    for look, label in enumerate(shown):
+        if len(shown) > 2 or label == 1:
+            axes.plot(x, probabilities[:, label], color=style.COLOURS[look])
+    for edge in x[1:][np.diff(prediction.decide(logits, model.threshold)) != 0]:
+        axes.axvline(edge, color="black", linewidth=1)
+    axes.set_yticks(np.linspace(0, 1, 5))
+
+
+def _draw_regions(axes: Axes, model: Classifier, sides: np.ndarray, logits: np.ndarray, shown: np.ndarray) -> None:
+    shape, decided = (sides.shape[1],) * 2, prediction.decide(logits, model.threshold)
+    if len(shown) == 2:
+        shades = LinearSegmentedColormap.from_list("", [style.COLOURS[0], "white", style.COLOURS[1]])
+        colours = shades(prediction.probabilities(logits)[:, 1])
+        if np.ptp(decided):
+            at_threshold = np.log(model.threshold / (1 - model.threshold))
+            axes.contour(*sides, logits.reshape(shape), [at_threshold], colors="black", linewidths=1.2, linestyles="-")
+    else:
+        palette = np.ones((len(model.schema.classes), 4))  # white, for a class that is not shown
+        palette[shown] = to_rgba_array(style.COLOURS[: len(shown)])
+        colours = palette[decided]
+    image, extent = colours.reshape(*shape, 4), tuple(sides[:, [0, -1]].ravel())
+    axes.imshow(image, alpha=SHADE, origin="lower", aspect="auto", interpolation="none", extent=extent)

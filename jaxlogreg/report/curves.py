@@ -1,0 +1,72 @@
+"""Named curves of training, by step or by epoch: those of a sweep, or of runs that are compared."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from jaxlogreg.report import labels, style
+from jaxlogreg.report.style import plain_number
+
+GAP_LABEL = "objective − exact minimum"
+SMALLEST_GAP = 1e-16
+LARGEST_HEIGHT = 1e100
+HEADROOM = 30  # times the highest start: beyond that, a blow-up would flatten the other curves
+LABEL_WIDTH = 48
+
+
+class Curve(NamedTuple):
+    name: str
+    x: np.ndarray
+    y: np.ndarray
+    look: int  # the number of its colour, marker and dashes
+
+
+def draw(axes: Axes, curves: Sequence[Curve]) -> None:
+    entries = []
+    for curve, name in zip(curves, labels.wrapped([curve.name for curve in curves], LABEL_WIDTH), strict=True):
+        marks = list(style.spaced(max(len(curve.x), 1), 8))[: len(curve.x)]
+        (line,) = axes.plot(curve.x, curve.y, markevery=marks, markersize=4, **style.series(curve.look))
+        entries.append((line, name))
+    style.legend(axes, entries)
+
+
+def draw_by_step(axes: Axes, curves: Sequence[Curve], label: str) -> list[str]:
+    """Draw them on log scales, and return statements of whatever is cut off."""
+    style.label_axes(axes, "step", label)
+    is_gap = label == GAP_LABEL
+    scope = []
+    if is_gap and any((curve.y < SMALLEST_GAP).any() for curve in curves):
+        curves = [curve._replace(y=np.maximum(curve.y, SMALLEST_GAP)) for curve in curves]
+        scope.append(f"Gaps under {plain_number(SMALLEST_GAP)} are drawn at that.")
+    heights = np.concatenate([curve.y[np.isfinite(curve.y)] for curve in curves] + [[]])
+    heights = heights if len(heights) else np.ones(1)
+    ceiling = _ceiling(curves)
+    if heights.max() > ceiling:
+        scope.append(f"Values above {plain_number(ceiling)} are cut off.")
+
+    draw(axes, [curve._replace(y=np.minimum(curve.y, 10 * ceiling)) for curve in curves])
+    style.logarithmic_from_zero(axes, max(curve.x.max() for curve in curves))
+    if heights.min() > 0:
+        style.logarithmic(axes, "y", heights.min() / 1.3, min(heights.max() * 1.3, ceiling))
+    else:  # a loss of the user's own may be negative
+        axes.set_ylim(top=min(axes.get_ylim()[1], ceiling))
+    if _mark_overflows(axes, curves):
+        scope.append("A cross marks where a curve ceases to be finite.")
+    return scope
+
+
+def _ceiling(curves: Sequence[Curve]) -> float:
+    """If no curve ends below its start, the blow-up is what there is to see."""
+    starts = [abs(curve.y[0]) for curve in curves if np.isfinite(curve.y[0])]
+    any_falls = any(curve.y[-1] < curve.y[0] for curve in curves)
+    return HEADROOM * float(max(starts)) if any_falls and any(starts) else LARGEST_HEIGHT
+
+
+def _mark_overflows(axes: Axes, curves: Sequence[Curve]) -> bool:
+    overflowed = [curve for curve in curves if not np.isfinite(curve.y).all()]
+    for curve in overflowed:
+        step, colour = curve.x[np.isfinite(curve.y).argmin()], style.series(curve.look)["color"]
+        axes.plot(step, 0.97, "x", color=colour, transform=axes.get_xaxis_transform())
+    return bool(overflowed)

@@ -1,0 +1,71 @@
+"""The data with which a report's reader sorts and filters all the settings, and picks trials to see their curves."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from jaxlogreg.report import style
+from jaxlogreg.report.curves import GAP_LABEL
+from jaxlogreg.report.sweeps import training
+from jaxlogreg.results.display import printable
+from jaxlogreg.studies.sweeps.result import Sweep
+
+ALL_POINTS = 100_000  # of one measure of all the trials, which takes about 1 MB
+POINTS_A_CURVE = (6, 200)  # the fewest and the most
+DIGITS = 5
+TRIAL_SCORES = ("gap", "objective", "train_loss", "validation_loss", "validation_accuracy", "steps_to_target")
+
+
+def content(sweep: Sweep) -> dict[str, Any]:
+    order, featured = sweep.ranking.order, training.featured(sweep).trials
+    keys = list(order[0].values)
+    views = {"settings": _view(sweep.summary(), keys, [each.trials for each in order], featured)}
+    if len(set(sweep.settings.values("seed"))) > 1:
+        trials = [trial for each in order for trial in each.trials]
+        columns = [*keys, "seed", *(name for name in TRIAL_SCORES if name in sweep.gaps.column_names), "status"]
+        table = sweep.gaps.select(columns).take(trials)
+        views["trials"] = _view(table, [*keys, "seed"], [[trial] for trial in trials], featured)
+    return {"views": views, "measures": _measures(sweep), "colours": style.COLOURS}
+
+
+def _view(table: pa.Table, keys: list[str], trials: list[list[int]], featured: list[int]) -> dict[str, Any]:
+    """A table with a row for each entry of `trials`. Its status comes first, so that a phone shows it."""
+    filled = [name for name in table.column_names if name != "status" and table[name].null_count < len(table)]
+    names = ["status", *filled]
+    columns = [
+        {"name": name, "isSetting": name in keys, "cells": [_cell(value) for value in table[name].to_pylist()]}
+        for name in names
+    ]
+    picked = [row for row, own in enumerate(trials) if not set(featured).isdisjoint(own)]
+    return {"columns": columns, "trials": trials, "picked": picked}
+
+
+def _measures(sweep: Sweep) -> list[dict[str, Any]]:
+    measured, (loss_label, losses) = sweep.measured, training.losses_by_epoch(sweep)
+    epochs = np.arange(1.0, losses.shape[1] + 1)
+    epochs = np.where(epochs <= sweep.trained.epochs_run[:, None], epochs, np.nan)
+    # The objective is the gap plus the minimum, so it is stored only where there is no minimum.
+    by_step = _curves(measured.steps, measured.height) | {"x": "step", "minima": list(map(_cell, measured.minimum))}
+    gap = {"gap": GAP_LABEL} if np.isfinite(measured.minimum).any() else {}
+    by_step["labels"] = gap | {"objective": "objective"}
+    return [by_step, _curves(epochs, losses) | {"x": "epoch", "labels": {"loss": loss_label}}]
+
+
+def _curves(places: np.ndarray, values: np.ndarray) -> dict[str, Any]:
+    """Each trial's curve, thinned to what the page has room for. Trials that share their places store them once."""
+    room = int(np.clip(ALL_POINTS // len(values), *POINTS_A_CURVE))
+    numbers: dict[tuple[int, ...], int] = {}
+    curves, lengths = [], np.isfinite(places).sum(1)
+    for own_places, own_values, length in zip(places, values, lengths, strict=True):
+        kept = np.linspace(0, length - 1, min(length, room)).round().astype(int)
+        number = numbers.setdefault(tuple(own_places[kept].astype(int).tolist()), len(numbers))
+        curves.append([number, list(map(_cell, own_values[kept].tolist()))])
+    return {"places": list(numbers), "curves": curves, "thinnedTo": room if lengths.max() > room else None}
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, float):
+        return float(f"{value:.{DIGITS}g}") if math.isfinite(value) else None
+    return printable(value) if isinstance(value, str) else value

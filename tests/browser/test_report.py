@@ -1,0 +1,114 @@
+"""The report in a headless browser."""
+
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import optax
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+import jaxlogreg
+from tests.helpers import problem
+
+PHONE = {"width": 390, "height": 800}
+BOTH = pytest.mark.parametrize("browser", ["page", "firefox_page"])
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    """A run of 2,000 trials, and its report apart from its folder."""
+    folder, rates = tmp_path_factory.mktemp("large"), {"log": [1e-3, 1e3], "count": 250}
+    config = Path(__file__).parents[2] / "configs/batch_cross_entropy.toml"
+    grid = {"learning_rate": rates, "l2": [0, 0.01, 0.1, 1], "seed": [0, 1]}
+    run = jaxlogreg.run(config, folder / "run", batch_size=32, epochs=20, **grid)
+    return run, Path(shutil.copy(run.folder / "report.html", folder / "alone.html"))
+
+
+def column(page, name):
+    at = page.locator("#explorer thead button").all_text_contents().index(name)
+    return page.locator(f"#explorer td:nth-child({at + 1})").all_text_contents()
+
+
+def test_a_report_of_2000_trials_opens_offline_and_leads_with_the_zones(page, large):
+    run, path = large
+    page.set_viewport_size(PHONE)
+    page.goto(path.as_uri())
+    expect(page.locator("h1")).to_have_text(run.answer)
+    assert page.evaluate("[...document.images].map((image) => image.parentNode.id)") == run.figures
+    assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
+    assert run.figures[:2] == ["zones", "gap"]
+    assert {"Too small.", "Safe.", "Unstable.", "Diverged."} <= set(page.locator("#zones dt").all_text_contents())
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    expect(page.locator("#explorer td").first).to_contain_text(run.summary()["status"][0].as_py())
+    assert path.stat().st_size < 3e6
+
+
+@BOTH
+def test_all_the_settings_can_be_sorted_and_filtered(request, browser, large):
+    page, (run, path) = request.getfixturevalue(browser), large
+    summary = run.summary().to_pandas()
+    page.goto(path.as_uri())
+    expect(page.locator("#count")).to_have_text("Showing 100 of 1,000.")
+    page.get_by_label("Filter l2").select_option("0.1")
+    page.get_by_label("Filter status").select_option("slow")
+    page.get_by_label("learning_rate from").fill("0.01")
+    for _ in ("ascending", "descending"):
+        page.get_by_role("button", name="learning_rate").click()
+    expected = summary.query("l2 == 0.1 and status == 'slow' and learning_rate >= 0.01").learning_rate
+    assert 10 < len(expected) <= 100
+    assert list(map(float, column(page, "learning_rate"))) == pytest.approx(sorted(expected, reverse=True), rel=1e-4)
+
+
+@BOTH
+def test_picked_trials_are_drawn_and_labelled_by_what_differs(request, browser, large):
+    page, (run, path) = request.getfixturevalue(browser), large
+    page.goto(path.as_uri())
+    page.get_by_label("A row for each seed").check()
+    page.get_by_role("button", name="Pick none").click()
+    page.get_by_label("Filter seed").select_option("1")
+    page.get_by_label("learning_rate to").fill("0.001")
+    page.get_by_role("button", name="l2").click()
+    for row in (1, 3):
+        page.locator("#explorer tbody input").nth(row).check()
+    expect(page.locator("#key li")).to_have_text(["l2 = 0.01", "l2 = 1"])
+    expect(page.locator("#chart-scope")).to_contain_text("learning_rate = 0.001, seed = 1")
+
+    page.locator("#measure").select_option("objective, by step")
+    drawn = [line.get_attribute("points").split() for line in page.locator("#chart polyline").all()]
+    heights = [float(line[at].split(",")[1]) for line in drawn for at in (0, -1)]
+    trials = run.trials.to_pandas().query("seed == 1 and learning_rate <= 0.001 and l2 in (0.01, 1)").trial
+    curves = run.curves.to_pandas().groupby("trial").objective
+    objectives = [curves.get_group(trial).iloc[at] for trial in trials for at in (0, -1)]
+    assert np.corrcoef(heights, objectives)[0, 1] == pytest.approx(-1, abs=1e-5)
+
+
+def test_on_a_phone_the_tests_are_in_view_the_term_is_pinned_and_figures_are_readable(page):
+    X, y = problem()
+    names = ["Number of earlier admissions to any hospital", "age", "dose"]
+    folder = jaxlogreg.fit(pd.DataFrame(X, columns=names), y).save("fit")
+    page.set_viewport_size(PHONE)
+    page.goto((folder / "report.html").absolute().as_uri())
+    box = page.locator(".scroll").first
+    box.scroll_into_view_if_needed()
+    for name in ("term", "coefficient", "p", "lower", "upper"):
+        place = box.locator(f"th:text-is('{name}')").bounding_box()
+        assert place["x"] + place["width"] <= PHONE["width"]
+    expect(page.locator(".cue").first).to_be_visible()
+    box.evaluate("(box) => box.scrollTo(1000, 0)")
+    assert box.get_by_text(names[0]).bounding_box()["x"] >= 0
+
+    svg = (folder / "figures/coefficients.svg").read_text()
+    enlarged = page.locator("img").first.bounding_box()["width"] / float(re.search(r'width="([\d.]+)pt', svg)[1])
+    assert min(map(float, re.findall(r"font(?:-size)?: ([\d.]+)px", svg))) * enlarged >= 11
+
+
+def test_a_users_name_for_an_optimizer_stays_text_in_the_table_and_the_key(page):
+    name = "</script><img src=x onerror=alert(1)>"
+    result = jaxlogreg.sweep(*problem(), optimizer={name: optax.sgd, "adam": optax.adam}, learning_rate=0.1, epochs=2)
+    page.goto((result.save("sweep") / "report.html").absolute().as_uri())
+    assert name in column(page, "optimizer")
+    expect(page.locator("#key")).to_contain_text(name)
+    assert page.locator("img").count() == len(result.figures)

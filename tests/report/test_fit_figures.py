@@ -1,0 +1,109 @@
+"""What the figures and tables of exact fits show."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit
+from sklearn.metrics import log_loss
+
+import jaxlogreg
+from jaxlogreg.results import calibration
+from tests.helpers import problem
+from tests.report.reading import axes_of, legend, scope, ticks, words
+
+COUNTS = pd.DataFrame({"sex": ["f", "f", "m", "m"], "survived": [0, 1, 0, 1], "n": [81, 233, 468, 109]})
+SHARES = [109 / 577, 233 / 314]
+
+
+def test_tied_predictions_are_calibrated_in_any_order_and_as_counts():
+    rows = COUNTS.loc[COUNTS.index.repeat(COUNTS.n), ["sex", "survived"]]
+    models = [
+        jaxlogreg.fit(each, "survived") for each in (rows.sort_values("survived"), rows.sample(frac=1, random_state=0))
+    ]
+    for model in [*models, jaxlogreg.fit(COUNTS, "survived", weights="n")]:
+        np.testing.assert_allclose(axes_of(model, "calibration").lines[1].get_data(), [SHARES, SHARES], rtol=1e-6)
+
+
+@given(st.integers(0, 1000), st.integers(2, 60))
+def test_calibration_ignores_the_order_of_the_rows_and_loses_none(seed, distinct):
+    random = np.random.default_rng(seed)
+    claimed, weights = random.choice(random.random(distinct) ** 3, 300), random.integers(1, 4, 300)
+    happened = random.random(300) < claimed
+    order = np.argsort(happened)
+    points = calibration.points(claimed, happened, weights)
+    unfolded = calibration.points(
+        *(each[order].repeat(weights[order]) for each in (claimed, happened)), np.ones(weights.sum())
+    )
+    np.testing.assert_allclose(points[:2], unfolded[:2])
+    assert np.all(np.diff(points.claimed) > 0)
+
+
+def test_the_calibration_of_a_rare_outcome_spreads_over_its_axes():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(20_000, 3))
+    axes = axes_of(jaxlogreg.fit(X, random.random(20_000) < expit(X[:, 0] - 5.5)), "calibration")
+    claimed = axes.lines[1].get_xdata()
+    assert len(claimed) == 10 and np.ptp(claimed) > 0.6 * np.ptp(axes.get_xlim())
+    assert "range of the points" in scope(axes)
+
+
+def test_a_lasso_lists_the_survivors_of_both_choices_largest_first():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(300, 250))
+    y = random.random(300) < expit(3 * X[:, 249] - 1.5 * X[:, 220])
+    result = jaxlogreg.cross_validate(X, y, l1=[0.2, 0.06, 0.045, 0.03], folds=3)
+    sizes = np.maximum(abs(result.best.coef), abs(result.simplest.coef)) * X.std(0)
+    survivors = [f"x{at + 1}" for at in np.argsort(-sizes) if sizes[at]]
+    assert result.simplest_index != result.best_index and survivors[:2] == ["x250", "x221"]
+
+    page = (result.save("saved") / "report.html").read_text()
+    table = page[page.index("<h2>Coefficients") : page.index("<h2>Predictions")]
+    assert re.findall(r">(x\d+)<", table) == survivors and "one_standard_error" in table
+    assert f"{len(survivors)} of 250 coefficients" in table
+    assert ticks(axes_of(result, "coefficients").yaxis) == survivors[:25]
+    assert "x250" in repr(result.best) and "are zero are not listed" in repr(result.best)
+
+
+def test_each_choice_of_strength_stands_beside_its_own_test_score():
+    X, y = problem(400)
+    split = np.where(np.arange(400) < 300, "train", "test")
+    result = jaxlogreg.cross_validate(X, y, l2=list(np.geomspace(1e-3, 1, 12)), split=split)
+    for model, sentence in zip((result.best, result.simplest), result.answer.split("The strongest"), strict=True):
+        assert f"l2 = {model.details['settings']['l2']:.4g}" in sentence
+        assert f"{log_loss(y[300:], model.predict_proba(X[300:])):.4g}" in sentence
+
+
+def test_a_slice_of_an_elastic_net_is_named_and_has_its_own_line():
+    X, y = problem(150)
+    result = jaxlogreg.cross_validate(X, y, l1=[1e-3, 0.01, 0.03], l2=list(np.geomspace(1e-3, 0.3, 8)))
+    held = result.l1[result.best_index]
+    assert result.l1[result.simplest_index] != held
+    table = result.summary().to_pandas()
+    least = table.loc[result.best_index]
+    own = table[(table.l1 == held) & (table.log_loss <= least.log_loss + least.std_error)].l2.max()
+    axes = axes_of(result)
+    assert f"l1 = {held:g}" in scope(axes) and legend(axes)[1] == "one standard error, in this slice"
+    assert axes.lines[-1].get_xdata()[0] == own
+
+
+@pytest.mark.parametrize("classes", [15, 24])
+def test_many_classes_each_have_a_colour_or_the_choice_is_stated(classes):
+    X = np.random.default_rng(0).normal(size=(480, 2))
+    model = jaxlogreg.fit(X, np.arange(480) % classes, l2=0.1)
+    for name in ("roc", "boundary"):
+        axes = axes_of(model, name)
+        colours = {handle.get_color() for handle in axes.get_legend().legend_handles}
+        assert len(colours) == len(legend(axes)) == min(classes, 20)
+        assert (f"of {classes} classes" in scope(axes)) == (classes > 20)
+
+
+def test_a_bootstrap_whose_replicates_all_fail_promises_no_bars():
+    X = np.repeat(np.eye(30)[:, 1:], 2, axis=0)
+    result = jaxlogreg.bootstrap(X, np.arange(60) % 2, replicates=5)
+    figure = result.plot()
+    assert result.failed.all() and "no intervals" in result.answer
+    assert "no intervals" in words(figure) and "Bars" not in words(figure) and not figure.axes[0].collections

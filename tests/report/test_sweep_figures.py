@@ -1,0 +1,81 @@
+"""What a sweep's figures show, against the sweep's own tables."""
+
+import numpy as np
+import pytest
+
+import jaxlogreg
+from tests.helpers import problem
+from tests.report.reading import axes_of, legend, scope, ticks
+
+X, y = problem()
+RATES = [10.0, 1e-4, 1e3, 0.1, 1.0, 0.01]
+
+
+@pytest.fixture(scope="module")
+def three_settings():
+    return jaxlogreg.sweep(X, y, learning_rate=RATES, optimizer=["sgd", "adam"], l2=[1e-3, 1.0], epochs=20)
+
+
+def test_every_rate_lies_in_the_zone_that_the_tables_give_it(three_settings):
+    axes, trials = axes_of(three_settings), three_settings.trials.to_pandas()
+    assert {"too small", "safe", "unstable", "diverged"} < set(legend(axes))
+    for row, advice in enumerate(three_settings.rates.to_pylist()):
+        assert ticks(axes.yaxis)[row] == f"{advice['optimizer']}, l2 {advice['l2']:g}"
+        bands = [bars for bars in axes.containers if bars[0].get_center()[1] == pytest.approx(row)]
+        for trial in trials[(trials.optimizer == advice["optimizer"]) & (trials.l2 == advice["l2"])].itertuples():
+            rate = trial.learning_rate
+            (zone,) = [bars.get_label()[1:] for bars in bands if 0 < rate - bars[0].get_x() < bars[0].get_width()]
+            if trial.status in ("unstable", "diverged"):
+                assert zone == trial.status
+            else:
+                assert zone == (
+                    "too small" if rate < advice["low"] else "safe" if rate <= advice["high"] else "too large"
+                )
+
+
+def test_the_heat_map_is_one_named_slice_with_its_rates_in_order(three_settings):
+    axes, chosen = axes_of(three_settings, "heat_map"), three_settings.best.details["settings"]
+    assert f"slice at l2 {chosen['l2']:g}" in scope(axes)
+    assert list(map(float, ticks(axes.xaxis))) == sorted(RATES)
+    summary = three_settings.summary().to_pandas().query("l2 == @chosen['l2']")
+    losses = summary.where(summary.status != "diverged").held_out_loss
+    expected = summary.assign(loss=losses).pivot(index="optimizer", columns="learning_rate", values="loss")
+    np.testing.assert_allclose(axes.images[0].get_array().filled(np.nan), expected.loc[ticks(axes.yaxis)])
+
+
+def test_the_gap_figure_names_its_curves_and_draws_their_numbers(three_settings):
+    axes, curves = axes_of(three_settings, "gap"), three_settings.curves.to_pandas()
+    assert "Of 24 settings, this shows each optimizer's best" in scope(axes)
+    (line,) = [line for line, name in zip(axes.lines, legend(axes), strict=True) if "(chosen)" in name]
+    np.testing.assert_allclose(line.get_xydata(), curves[curves.trial == three_settings.best_trial][["step", "gap"]])
+
+
+def test_when_every_trial_diverges_the_figure_is_the_blow_up():
+    result = jaxlogreg.sweep(X, y, learning_rate=[30.0, 100.0], l2=0.1, epochs=3)
+    assert result.figures == ["zones", "objective"]
+    assert "under 30" in result.answer and "scale" not in result.answer
+    axes, objective = axes_of(result, "objective"), np.array(result.curves["objective"])
+    assert axes.get_ylim()[0] < np.log(2) and axes.get_ylim()[1] >= objective.max() > 1e6
+    assert legend(axes) == ["rate 30 (diverged)", "rate 100 (diverged)"]
+
+
+def test_a_sweep_of_one_rate_shows_the_setting_that_was_swept():
+    result = jaxlogreg.sweep(X, y, learning_rate=0.1, batch_size=[64, "full", 8], l2=0.01, epochs=5)
+    axes, gaps = axes_of(result), result.gaps["gap"].to_pylist()
+    assert (axes.get_xlabel(), ticks(axes.xaxis)) == ("batch_size", ["8", "64", "full"])
+    assert axes.lines[0].get_ydata() == pytest.approx([gaps[2], gaps[0], gaps[1]])
+    assert (result.save("saved") / "figures/learning_rates.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_one_trial_that_stopped_early_shows_its_learning_curve_across_the_axes():
+    result = jaxlogreg.sweep(X, y, learning_rate=0.5, l2=0.01, epochs=500, patience=2)
+    axes, losses = axes_of(result), result.history["validation_loss"].to_pylist()
+    assert axes.lines[0].get_ydata() == pytest.approx(losses)
+    assert len(losses) <= axes.get_xlim()[1] < 1.3 * len(losses) < 100
+
+
+def test_full_batch_descent_marks_its_critical_rate():
+    result = jaxlogreg.sweep(X, y, learning_rate=[0.1, 1.0], batch_size="full", l2=0.01, epochs=5)
+    axes = axes_of(result, "learning_rates")
+    assert legend(axes)[-1] == "2/λmax"
+    assert axes.lines[-1].get_xdata()[0] == result.gaps["critical_rate"][0].as_py()
