@@ -8,7 +8,6 @@ import jax
 
 from jaxlogreg.cli.compilations import keep_compilations
 from jaxlogreg.errors import InputError
-from jaxlogreg.runtime import launch
 
 
 def reserve_stdout() -> None:
@@ -25,6 +24,8 @@ def start_jax(device: str | None, given: tuple[Any, Any, Any] = (None, None, Non
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     keep_compilations()
     if distributed or given != (None, None, None):
+        from jaxlogreg.runtime import launch
+
         jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
         launch.join(*given)
     if device == "gpu" and jax.default_backend() != "gpu":
