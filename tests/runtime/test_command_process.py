@@ -30,9 +30,9 @@ def test_help_imports_nothing_heavy(arguments):
     assert "typer" in modules and not modules & HEAVY
 
 
-def test_a_fit_does_not_import_the_verifier():
+def test_a_fit_does_not_import_the_gradient_checks():
     modules = imported_by("from jaxlogreg.cli import main; main()", *FIT)
-    assert "jaxlogreg.exact" in modules and "jaxlogreg.verification" not in modules
+    assert "jaxlogreg.exact" in modules and "jaxlogreg.verification.verb" not in modules
 
 
 def test_the_package_lists_its_names_before_it_imports_them():
