@@ -111,7 +111,7 @@ def sentence(facts: dict[str, Any]) -> str:
     sheet = "" if facts["sheet"] is None else f" from the sheet {facts['sheet']!r}"
     positive = "" if facts["positive"] is None else f" The positive class is {str(facts['positive'])!r}."
     decimal = " The decimal mark is a comma." * (facts["decimal"] == ",")
-    kind = "is a probability." if facts["target_is_probability"] else f"has the classes {classes}.{positive}"
+    kind = "is fitted as a probability." if facts["target_is_probability"] else f"has the classes {classes}.{positive}"
     return (
         f"Read {facts['rows_read']:,} rows{sheet} and used {facts['rows_used']:,} ({parts}), with "
         f"{facts['terms']:,} terms. The target {facts['target']!r} {kind}{decimal}"

@@ -37,7 +37,7 @@ class Coefficients:
     def picture(self) -> Picture:
         return Picture("coefficients", "Coefficients", self._draw)
 
-    def listing(self, table: pa.Table) -> Listing:
+    def listing(self, table: pa.Table, file: str) -> Listing:
         """`table` has the rows of the model's summary. They keep their order, unless some are left out."""
         if self.simplest and "std_error" not in table.column_names and "lower" not in table.column_names:
             table = self.model.table(minimum=self.model.theta, one_standard_error=self.simplest.theta)
@@ -47,7 +47,8 @@ class Coefficients:
         if len(table) <= MOST_LISTED and is_kept[is_term].all():
             return Listing(table, "")
         rows = [*np.flatnonzero(~is_term), *self._ranked[:MOST_LISTED]]
-        return Listing(table.take(np.array(rows, int)), f"{self._scope(MOST_LISTED)} coefficients.csv has them all.")
+        pointer = f"{file} has every term of the saved model."
+        return Listing(table.take(np.array(rows, int)), f"{self._scope(MOST_LISTED)} {pointer}")
 
     @cached_property
     def _units(self) -> np.ndarray:
@@ -103,7 +104,14 @@ class Coefficients:
         meaning = "The change in log-odds when a column rises by one standard deviation."
         if self.spreads is None:
             meaning = "The change in log-odds when a column rises by 1. Their sizes depend on the columns' units."
-        return Drawn(meaning + bars, [self._scope(MOST_DRAWN)], max(0.7, LINE_HEIGHT * heights.sum()))
+        scope = [self._scope(MOST_DRAWN), self._about_failures()]
+        return Drawn(meaning + bars, scope, max(0.7, LINE_HEIGHT * heights.sum()))
+
+    def _about_failures(self) -> str:
+        if not self.bootstrap or not self.bootstrap.failed.any() or self.bootstrap.failed.all():
+            return ""
+        failed = self.bootstrap.failed
+        return f"{failed.sum():,} of the {len(failed):,} replicates have no estimate, so the bars are too narrow."
 
     def _draw_bars(self, axes: Axes, table: pa.Table, units: np.ndarray, places: np.ndarray) -> str:
         """Draw the intervals that exist, and say what they are."""

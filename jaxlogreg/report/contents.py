@@ -21,9 +21,7 @@ class Section(NamedTuple):
 
 
 def main_pictures(study: Study) -> list[Picture]:
-    if study.sweep:
-        return figures.pictures(study.sweep, study.critical_rate)
-    found = []
+    found = figures.pictures(study.sweep) if study.sweep else []
     if isinstance(study.headline, Path | CrossValidation):
         found += paths.pictures(study.headline, study.spreads)
     return [*found, _coefficients(study).picture] if study.best else found
@@ -37,9 +35,9 @@ def tables(study: Study) -> list[Section]:
     if not study.best:
         return [] if study.sweep else [Section("The fits", study.headline.summary())]
     coefficients = _coefficients(study)
-    found = [Section("Coefficients", *coefficients.listing(study.best.summary()))]
+    found = [Section("Coefficients", *coefficients.listing(study.best.summary(), "coefficients.csv"))]
     if study.bootstrap and not study.bootstrap.failed.all():
-        found.append(Section(study.bootstrap.answer, *coefficients.listing(study.bootstrap.summary())))
+        found.append(Section(study.bootstrap.answer, *coefficients.listing(study.bootstrap.summary(), "summary.json")))
     return found
 
 

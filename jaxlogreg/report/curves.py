@@ -24,10 +24,10 @@ class Curve(NamedTuple):
 
 
 def draw(axes: Axes, curves: Sequence[Curve]) -> None:
-    entries = []
+    entries, taken = [], len(style.earlier_entries(axes))
     for curve, name in zip(curves, labels.wrapped([curve.name for curve in curves], LABEL_WIDTH), strict=True):
         marks = list(style.spaced(max(len(curve.x), 1), 8))[: len(curve.x)]
-        (line,) = axes.plot(curve.x, curve.y, markevery=marks, markersize=4, **style.series(curve.look))
+        (line,) = axes.plot(curve.x, curve.y, markevery=marks, markersize=4, **style.series(taken + curve.look))
         entries.append((line, name))
     style.legend(axes, entries)
 

@@ -91,7 +91,7 @@ def _coefficients(result: Path | CrossValidation, spreads: np.ndarray, axes: Axe
         (line,) = axes.plot(cut.x, paths[:, at], markevery=marks, markersize=4, **style.series(look))
         entries.append((line, name))
 
-    scope = [cut.scope]
+    scope = [cut.scope, "" if len(ranked) else "Every coefficient is zero at all these strengths."]
     if len(ranked) > MOST_PATHS:
         scope.append(f"These are the largest {MOST_PATHS} of {len(ranked):,} coefficients that leave zero.")
     limit = HEADROOM * sizes.max() or np.inf

@@ -63,7 +63,9 @@ class Rendered(NamedTuple):
 
 def draw_on(picture: Picture, axes: Axes) -> Drawn:
     drawn = picture.draw(axes)
-    axes.set_title(textwrap.fill(drawn.statement, TEXT_WIDTH), x=0, y=1, ha="left", fontsize="medium", color="#4b5563")
+    if drawn.statement:
+        lines = [*filter(None, [axes.get_title()]), textwrap.fill(drawn.statement, TEXT_WIDTH)]
+        axes.set_title("\n".join(lines), x=0, y=1, ha="left", fontsize="medium", color="#4b5563")
     _keep_as_text(axes)
     return drawn
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,6 +16,7 @@ from jaxlogreg.studies.study import Scored
 MOST_CLASSES = len(style.COLOURS)
 MOST_COUNTED_CLASSES = 8  # whose cells have room for a number
 NEAR_AN_END = 0.25  # if all the probabilities are this near to 0 or to 1, the axes close in on them
+LABEL_WIDTH = 36
 TICKS_WIDTH = 30  # characters, for all the labels along the x axis
 
 
@@ -38,11 +40,10 @@ def _roc(model: Classifier, scored: Scored, axes: Axes) -> Drawn:
     areas = {label: np.trapezoid(true, false) for label, (false, true) in curves.items()}
     shown = sorted(sorted(areas, key=areas.__getitem__)[:MOST_CLASSES])
     _square(axes, "false positive rate", "true positive rate")
-    entries = []
-    for look, (label, name) in enumerate(zip(shown, labels.wrapped([classes[at] for at in shown], 36), strict=True)):
-        (line,) = axes.plot(
-            *curves[label], markevery=0.25 if len(curves) > 1 else [], markersize=4, **style.series(look)
-        )
+    entries, names = [], labels.wrapped([classes[at] for at in shown], LABEL_WIDTH)
+    marks: Any = 0.25 if len(curves) > 1 else []
+    for look, (label, name) in enumerate(zip(shown, names, strict=True), len(style.earlier_entries(axes))):
+        (line,) = axes.plot(*curves[label], markevery=marks, markersize=4, **style.series(look))
         entries.append((line, f"{name}: AUC {areas[label]:.3f}"))
     style.legend(axes, entries)
 

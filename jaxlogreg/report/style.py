@@ -22,6 +22,7 @@ GRID_GREY = "#e5e7eb"
 LEGEND_WIDTH = 54  # characters
 LEGEND_KEY_WIDTH = 6  # characters: the sample of a line, and the gap after its label
 LEGEND_DROP = 36  # points below the axes, which leaves room for their ticks and label
+LINE_HEIGHT = 13  # points
 LOG_RANGE_WITH_2_AND_5 = 100
 ROUND_STEPS = (1, 2, 5, 10)
 
@@ -78,14 +79,22 @@ def spaced(count: int, most: int) -> range:
     return range(0, count, -(-count // most))
 
 
+def earlier_entries(axes: Axes) -> list[Entry]:
+    """What the legend already has, if a user draws several results on the same axes."""
+    earlier = axes.get_legend()
+    labels = [text.get_text() for text in earlier.get_texts()] if earlier else []
+    return list(zip(earlier.legend_handles, labels, strict=True)) if earlier else []
+
+
 def legend(axes: Axes, entries: Sequence[Entry]) -> None:
     """A legend under the axes. Labels are set afterwards, as matplotlib hides those that begin with _."""
     if not entries:
         return
-    handles, labels = zip(*entries, strict=True)
+    handles, labels = zip(*earlier_entries(axes), *entries, strict=True)
     widths = [max(map(len, label.split("\n"))) + LEGEND_KEY_WIDTH for label in labels]
     columns = len(labels) if sum(widths) <= LEGEND_WIDTH else max(1, LEGEND_WIDTH // max(widths))
-    under_the_axes = offset_copy(axes.transAxes, axes.figure.figure, y=-LEGEND_DROP, units="points")
+    drop = LEGEND_DROP + LINE_HEIGHT * axes.get_xlabel().count("\n")
+    under_the_axes = offset_copy(axes.transAxes, axes.figure.figure, y=-drop, units="points")
     drawn = axes.legend(
         handles,
         ["label"] * len(labels),

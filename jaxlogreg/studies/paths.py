@@ -95,6 +95,8 @@ class CrossValidation(Displayed):
             for name, axis in (("l1", self.l1), ("l2", self.l2))
             if np.ptp(axis) and axis[self.best_index] in (axis.min() or None, axis.max())
         ]
+        if not self.best.coef.any():
+            return ["No coefficient survives at the best strength: the columns do no better than the intercept alone."]
         means, weakest = self.scores.mean(1), np.lexsort((self.l2, self.l1))
         if len(means) > 1 and weakest[0] == self.best_index:
             has_levelled_off = means[weakest[1]] < (1 + NO_GAIN) * means[self.best_index]

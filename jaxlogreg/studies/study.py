@@ -23,6 +23,7 @@ from jaxlogreg.studies.sweeps.verb import sweep_dataset
 
 SCORED_LOGITS = 400_000
 DRAWN_ROWS = 1500
+DRAWN_ROWS_A_CLASS = 30
 
 
 @dataclass(frozen=True)
@@ -147,15 +148,22 @@ def _score(data: Dataset, model: Classifier) -> Scored:
     part = "test" if len(data.split.test) else "training"
     among = data.split.test if part == "test" else data.split.train
     rows = np.random.default_rng(0).permutation(among)[: SCORED_LOGITS // len(model.theta)]
-    drawn = np.sort(rows[:DRAWN_ROWS])
-    parts = [drawn, np.sort(rows[DRAWN_ROWS:])]
-    logits = np.concatenate([scoring.logits(data, model.theta, each) for each in parts])
-    columns = (
-        dense(data.design.take(drawn))
-        if data.design.width in (1, 2) and data.observed.y is data.y and data.offset is None
-        else None
-    )
+    is_drawable = data.design.width in (1, 2) and data.offset is None
+    is_drawn = _sample_of_every_class(data.y[rows]) if is_drawable else np.zeros(len(rows), bool)
+    drawn, others = np.sort(rows[is_drawn]), np.sort(rows[~is_drawn])
+    order = np.r_[drawn, others]
+    linear = np.concatenate([scoring.logits(data, model.theta, each) for each in (drawn, others)])
+    places, y, weights = metrics.with_hard_labels(np.arange(len(order)), data.observed.y[order], data.weights[order])
+    columns = dense(data.design.take(drawn))[places[places < len(drawn)]] if is_drawable else None
     name = f"{'the' if len(rows) == len(among) else 'a random'} {len(rows):,} {part} rows"
-    order = np.concatenate(parts)
-    logits, y, weights = metrics.with_hard_labels(logits, data.observed.y[order], data.weights[order])
-    return Scored(name, logits, y, weights, columns)
+    if np.any(weights != 1):
+        name += f", counted as {weights.sum():,.0f} observations" if data.deals_counts else ", with their weights"
+    return Scored(name, linear[places], y, weights, columns)
+
+
+def _sample_of_every_class(y: np.ndarray) -> np.ndarray:
+    """Among shuffled rows, the first ones, and the first few of each class so that a rare one is seen."""
+    is_drawn = np.arange(len(y)) < DRAWN_ROWS
+    for label in np.unique(y):
+        is_drawn[np.flatnonzero(y == label)[:DRAWN_ROWS_A_CLASS]] = True
+    return is_drawn

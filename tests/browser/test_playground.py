@@ -437,3 +437,16 @@ def test_the_chart_and_the_probes_answer_are_in_view_together(playground, width,
     playground.page.evaluate("scrollTo(0, 0)")
     expect(playground["#prediction"]).to_be_in_viewport(ratio=1)
     assert playground.page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_points_that_coincide_are_owned_up_to_and_long_names_keep_what_differs(playground):
+    names = [
+        f"Blood pressure in the morning of the {visit} visit to the clinic in the town" * 2
+        for visit in ("first", "last")
+    ]
+    rows = [f"{at % 2},{at % 3},{at // 6 % 2}" for at in range(24)]
+    playground.open()
+    playground.load("\n".join([",".join([*names, "ill"]), *rows]))
+    expect(playground["#key"]).to_contain_text("Equal points coincide, so there are 12 marks.")
+    drawn = [each["text"] for texts in playground.page.evaluate("spy.texts").values() for each in texts]
+    assert {"…first", "…last"} <= {text.split()[0] for text in drawn}

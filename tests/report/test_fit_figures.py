@@ -107,3 +107,23 @@ def test_a_bootstrap_whose_replicates_all_fail_promises_no_bars():
     figure = result.plot()
     assert result.failed.all() and "no intervals" in result.answer
     assert "no intervals" in words(figure) and "Bars" not in words(figure) and not figure.axes[0].collections
+
+
+def test_a_bootstrap_says_when_its_bars_leave_replicates_out():
+    result = jaxlogreg.bootstrap(np.arange(12.0)[:, None], [0, 0, 0, 0, 0, 1, 0, 1, 1, 1, 1, 1], replicates=50)
+    assert f"{np.isnan(result.intercept).sum()} of the 50 replicates have no estimate" in scope(axes_of(result))
+
+
+def test_rows_that_coincide_are_drawn_by_their_number_in_each_class():
+    rows = COUNTS.loc[COUNTS.index.repeat(COUNTS.n), ["sex", "survived"]]
+    successes = pd.DataFrame({"sex": ["f", "m"], "survived": [233, 109], "n": [314, 577]})
+    for model in (jaxlogreg.fit(rows, "survived"), jaxlogreg.fit(successes, "survived", out_of="n")):
+        axes = axes_of(model, "boundary")
+        areas = np.concatenate([marks.get_sizes() for marks in axes.collections])
+        assert areas / areas.max() == pytest.approx(np.array([81, 468, 233, 109]) / 468) and "area" in scope(axes)
+
+
+def test_a_rare_class_is_among_the_rows_that_are_drawn():
+    X = np.random.default_rng(0).normal(size=(30_000, 1))
+    axes = axes_of(jaxlogreg.fit(X, np.arange(30_000) < 12), "boundary")
+    assert sorted(axes.lines[-1].get_xdata()) == sorted(X[:12, 0]) and axes.get_ylim()[1] >= 1

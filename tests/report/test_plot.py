@@ -117,3 +117,12 @@ def test_drawing_in_several_threads_changes_no_setting_of_matplotlib():
     with ThreadPoolExecutor(4) as pool:
         pages = set(pool.map(lambda _: model._repr_html_(), range(8)))
     assert len(pages) == 1 and dict(matplotlib.rcParams.copy()) == before
+
+
+def test_two_models_on_the_same_axes_keep_the_title_and_can_be_told_apart():
+    axes = plt.subplots()[1]
+    axes.set_title("Mine")
+    for columns in (X, X[:, :1]):
+        jaxlogreg.fit(columns, y).plot("roc", ax=axes)
+    assert axes.get_title() == "Mine" and len(set(legend(axes))) == 2
+    assert len({handle.get_color() for handle in axes.get_legend().legend_handles}) == 2

@@ -75,7 +75,23 @@ def test_one_trial_that_stopped_early_shows_its_learning_curve_across_the_axes()
 
 
 def test_full_batch_descent_marks_its_critical_rate():
-    result = jaxlogreg.sweep(X, y, learning_rate=[0.1, 1.0], batch_size="full", l2=0.01, epochs=5)
+    result = jaxlogreg.sweep(X, y, learning_rate=[0.1, 1.0], batch_size="full", l2=[0.01, 1.0], epochs=5)
     axes = axes_of(result, "learning_rates")
-    assert legend(axes)[-1] == "2/λmax"
-    assert axes.lines[-1].get_xdata()[0] == result.gaps["critical_rate"][0].as_py()
+    assert legend(axes)[-1].startswith("2/λmax")
+    assert [line.get_xdata()[0] for line in axes.lines[-2:]] == result.gaps["critical_rate"].to_pylist()[:2]
+
+
+def test_a_safe_band_claims_no_untried_rate_and_no_convergence_that_did_not_happen():
+    axes = axes_of(jaxlogreg.sweep(X, y, learning_rate=[1e-5, 1e-4, 1e4], batch_size="full", l2=0.01, epochs=5))
+    (safe,) = [bars[0] for bars in axes.containers if bars.get_label() == "_safe"]
+    assert safe.get_x() + safe.get_width() < 2e-4 and "No rate converged" in scope(axes)
+
+
+def test_a_trial_that_overflows_at_once_has_no_small_gap():
+    result = jaxlogreg.sweep(X, y, learning_rate=[1e8, 1e3], l2=1.0, epochs=5)
+    assert result.gaps["gap"][0].as_py() == np.inf and result.summary()["learning_rate"].to_pylist() == [1e3, 1e8]
+
+
+def test_a_sweep_of_thresholds_shows_the_accuracy_that_chose_among_them():
+    result = jaxlogreg.sweep(X, y, learning_rate=0.1, threshold=[0.2, 0.5, 0.9], epochs=5)
+    assert axes_of(result).lines[0].get_ydata() == pytest.approx(result.trials["validation_accuracy"].to_pylist())

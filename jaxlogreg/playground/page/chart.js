@@ -78,9 +78,10 @@ export class Chart {
     stroke(this.pen, points.map((point) => this.toPixels(point)), look);
   }
 
-  mark(point, { colour, shape }, radius) {
+  mark(point, { colour, shape }, radius, aside = 0) {
     const { pen } = this;
-    const [x, y] = this.toPixels(point);
+    const [centre, y] = this.toPixels(point);
+    const x = centre + aside;
     pen.fillStyle = colour;
     pen.strokeStyle = "#fff";
     pen.lineWidth = radius / 4;
@@ -131,16 +132,19 @@ export class Chart {
     const { pen } = this;
     const { left, top, bottom, width, height } = this.box;
     pen.textAlign = "center";
-    pen.fillText(this.#shortened(xName, width), left + width / 2, bottom + 1.6 * TEXT_LINE);
+    pen.fillText(this.#shortened(xName, yName, width), left + width / 2, bottom + 1.6 * TEXT_LINE);
     pen.save();
     pen.translate(TEXT_LINE / 2, top + height / 2);
     pen.rotate(-Math.PI / 2);
-    pen.fillText(this.#shortened(yName, height), 0, 0);
+    pen.fillText(this.#shortened(yName, xName, height), 0, 0);
     pen.restore();
   }
 
-  /** A name that is too long loses its middle, since similar names tend to differ at their ends. */
-  #shortened(name, room) {
+  /** A name that is too long loses the first words that it shares with the other, and then its middle. */
+  #shortened(whole, other, room) {
+    const [words, otherWords] = [whole, other].map((each) => each.split(/(?<=[ _])/));
+    const shared = words.findIndex((word, at) => word !== otherWords[at]);
+    const name = shared > 0 && this.#width(whole) > room ? `…${words.slice(shared).join("")}` : whole;
     let text = name;
     for (let kept = Math.min(room, Math.floor(name.length / 2)); kept > 0 && this.#width(text) > room; kept--) {
       text = `${name.slice(0, kept)}…${name.slice(-kept)}`;

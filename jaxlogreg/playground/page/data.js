@@ -55,3 +55,12 @@ export function withPoint(data, point) {
 export function classCounts(points) {
   return [0, 1].map((label) => points.filter((point) => point[2] === label).length);
 }
+
+/** The distinct points, each with whether the other class has a point at the same place. */
+export function distinctPoints(points) {
+  const byKey = new Map(points.map((point) => [String(point), point]));
+  return [...byKey.values()].map((point) => {
+    const [x, y, label] = point;
+    return { point, isShared: byKey.has(String([x, y, 1 - label])) };
+  });
+}

@@ -1,7 +1,7 @@
 // The main chart: the points, each run's boundary, the followed run's probabilities, and the probe.
 
 import { Chart } from "./chart.js";
-import { SQUARE } from "./data.js";
+import { distinctPoints, SQUARE } from "./data.js";
 import { leastSquares } from "./geometry.js";
 import { CLASS_LOOKS, LEAST_SQUARES_LOOK, PROBE_LOOK, runLook } from "./looks.js";
 import { probability } from "./model.js";
@@ -25,7 +25,11 @@ export function drawPlane(canvas, state) {
   const params = followedParams(state);
   if (params && !isStale) shade(chart, params);
   const radius = data.points.length > CROWD ? RADII.crowdedPoint : RADII.point;
-  for (const point of data.points) chart.mark(point, CLASS_LOOKS[point[2]], radius);
+  for (const { point, isShared } of distinctPoints(data.points)) {
+    const label = point[2];
+    const aside = isShared ? (label ? radius : -radius) : 0; // or one class would hide the other
+    chart.mark(point, CLASS_LOOKS[label], radius, aside);
+  }
 
   const straightFit = form.least_squares && leastSquares(data.points);
   if (straightFit) drawBoundary(chart, straightFit, LEAST_SQUARES_LOOK);

@@ -1,7 +1,7 @@
 // The whole screen, made from the state and from nothing else.
 
 import { drawCurves, drawLogistic } from "./curves.js";
-import { classCounts } from "./data.js";
+import { classCounts, distinctPoints } from "./data.js";
 import { byId, element, setText } from "./dom.js";
 import { writeForm } from "./form.js";
 import { isInside, leastSquares } from "./geometry.js";
@@ -77,6 +77,8 @@ function showKey({ data, form }) {
   }
   const unseen = points.filter((point) => !isInside(view, point)).length;
   entries.push(element("span", `${counted(points.length, "point")}${unseen ? `, ${unseen} off the chart` : ""}`));
+  const marks = distinctPoints(points).length;
+  if (marks < points.length) entries.push(element("span", `Equal points coincide, so there are ${counted(marks, "mark")}.`));
   byId("key").replaceChildren(...entries);
 }
 

@@ -3,7 +3,7 @@
 const CHART = { width: 380, height: 280, left: 66, right: 12, top: 10, bottom: 42 };
 
 function formatNumber(value, digits = 4) {
-  const isPlain = value === 0 || (Math.abs(value) >= 1e-3 && Math.abs(value) < 1e6);
+  const isPlain = value === 0 || (Math.abs(value) >= 1e-3 && Math.abs(value) < 1e5);
   if (isPlain) return String(Number.isInteger(value) ? value : Number(value.toPrecision(digits)));
   const [mantissa, exponent] = value.toExponential(digits - 1).split("e");
   return `${Number(mantissa)}e${Number(exponent)}`;

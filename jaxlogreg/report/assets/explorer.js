@@ -28,7 +28,8 @@ function textOf(cell) {
 function openView(view) {
   state = { view, picked: new Set(view.picked), filters: new Map(), sorting: null, shown: ROWS_AT_ONCE };
   const headings = view.columns.map((column) => {
-    const button = element("button", { type: "button", onclick: () => sortBy(column) }, column.name);
+    const words = column.name.split(/(?<=_)/).flatMap((word) => [word, element("wbr")]);
+    const button = element("button", { type: "button", ariaLabel: column.name, onclick: () => sortBy(column) }, ...words);
     return element("th", { scope: "col" }, button);
   });
   const filters = view.columns.map((column) => element("th", {}, ...filterControls(column)));

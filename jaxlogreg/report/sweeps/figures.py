@@ -9,12 +9,14 @@ from jaxlogreg.report.sweeps import scores, training, zones
 from jaxlogreg.studies.sweeps.result import Sweep
 
 
-def pictures(sweep: Sweep, critical_rate: float | None) -> list[Picture]:
+def pictures(sweep: Sweep) -> list[Picture]:
     swept = scores.swept_settings(sweep)
     compares_rates = "learning_rate" in swept
     found = []
     if compares_rates:
         found.append(Picture("zones", "Which rates are safe", partial(zones.draw, sweep)))
+    elif swept[:1] == ["threshold"] and sweep.usable:
+        found.append(Picture("setting", "The accuracy of each threshold", partial(scores.by_threshold, sweep)))
     elif swept and sweep.usable:
         found.append(Picture("setting", f"The score of each {swept[0]}", partial(scores.by_setting, sweep, swept[0])))
 
@@ -28,7 +30,7 @@ def pictures(sweep: Sweep, critical_rate: float | None) -> list[Picture]:
     by_epoch = Picture("learning_curves", "Learning curves", partial(training.learning_curves, sweep))
     found.insert(len(found) if swept else 0, by_epoch)
     if compares_rates:
-        by_rate = partial(scores.by_rate, sweep, critical_rate)
+        by_rate = partial(scores.by_rate, sweep)
         found.insert(-1, Picture("learning_rates", "The score of each learning rate", by_rate))
     if len(swept) > 1:
         across, down = swept[:2]

@@ -85,7 +85,7 @@ def swept_settings(sweep: Sweep) -> list[str]:
     return sorted((key for key, count in counts.items() if count > 1), key=lambda key: -counts[key])
 
 
-def by_rate(sweep: Sweep, critical_rate: float | None, axes: Axes) -> Drawn:
+def by_rate(sweep: Sweep, axes: Axes) -> Drawn:
     scale, lines = Scale(sweep), zones.shown_lines(sweep)
     rates = np.array(list(lines[0].zones))
     scores = np.array([[scale.of(candidate) for candidate in line.candidates] for line in lines])
@@ -93,9 +93,12 @@ def by_rate(sweep: Sweep, critical_rate: float | None, axes: Axes) -> Drawn:
     names = labels.wrapped([labels.settings(line.settings) for line in lines], LABEL_WIDTH)
     entries = [(_draw_line(axes, rates, scores[row], row), name) for row, name in enumerate(names)]
     entries += _mark_choice(axes, sweep.chosen.values["learning_rate"], scale.of(sweep.chosen), scores)
-    if critical_rate:
-        entries.append((axes.axvline(critical_rate, color=style.GREY, linestyle=":"), "2/λmax"))
-    shown = [*rates, critical_rate or rates[0]]
+    critical = sweep.critical_rates[[line.candidates[0].trials[0] for line in lines]]
+    for row in np.flatnonzero(np.isfinite(critical)):
+        axes.axvline(critical[row], color=style.series(int(row))["color"], linestyle=":", linewidth=1)
+    if np.isfinite(critical).any():
+        entries.append((Line2D([], [], color=style.GREY, linestyle=":"), "2/λmax, in its line's colour"))
+    shown = [*rates, *critical[np.isfinite(critical)]]
     style.logarithmic(axes, "x", min(shown) / 1.5, max(shown) * 1.5)
     cut_off = scale.set_y_axis(axes, scores, len(lines))
     style.legend(axes, entries)
@@ -117,6 +120,16 @@ def by_setting(sweep: Sweep, key: str, axes: Axes) -> Drawn:
     return Drawn(MEAN_OF_SEEDS + scale.caution, [cut.statement, cut_off])
 
 
+def by_threshold(sweep: Sweep, axes: Axes) -> Drawn:
+    """A threshold changes no loss, so accuracy is what chose it."""
+    cut, thresholds = Slice(sweep, ("threshold",)), _ordered_values(sweep, "threshold")
+    accuracies = np.array([cut.at(threshold).accuracy for threshold in thresholds])
+    style.label_axes(axes, "threshold", f"{'validation' if sweep.ranking.has_held_out_rows else 'training'} accuracy")
+    _draw_line(axes, np.array(thresholds), accuracies, 0)
+    style.legend(axes, _mark_choice(axes, sweep.chosen.values["threshold"], sweep.chosen.accuracy, accuracies))
+    return Drawn(MEAN_OF_SEEDS, [cut.statement])
+
+
 def heat_map(sweep: Sweep, across: str, down: str, axes: Axes) -> Drawn:
     scale, cut = Scale(sweep), Slice(sweep, (across, down))
     columns, rows = _ordered_values(sweep, across), _ordered_values(sweep, down)
@@ -136,9 +149,10 @@ def heat_map(sweep: Sweep, across: str, down: str, axes: Axes) -> Drawn:
     is_capped = bool((scores > high).any())
     bar = axes.figure.colorbar(image, axes.inset_axes((1.03, 0, 0.04, 1)), extend="max" if is_capped else "neither")
     bar.formatter, bar.minorlocator = FuncFormatter(plain_number), NullLocator()
+    bar.set_label(scale.label)
     if scale.is_gap:
         style.logarithmic(bar.ax, "y", low, high)
-    caption = f"The mean {scale.label}: brighter is better. The star is the chosen setting, and grey cells diverged."
+    caption = "Brighter is better. The star is the chosen setting, and grey cells diverged."
     capped = f"Scores above {plain_number(high)} share the darkest colour." if is_capped else ""
     return Drawn(caption + scale.caution, [cut.statement, capped])
 

@@ -11,12 +11,14 @@ from jaxlogreg.report import labels, style
 from jaxlogreg.report.picture import Drawn
 from jaxlogreg.studies.sweeps.rates import RateAdvice, Zone
 from jaxlogreg.studies.sweeps.result import Sweep
+from jaxlogreg.studies.sweeps.status import CONVERGED
 
 MOST_LINES = 12
 MOST_MARKED_RATES = 40
 LABEL_WIDTH = 18
 ROW_HEIGHT = 0.5  # inches, for a label of up to two lines
 BAND = 0.72  # of a row
+REACH = 1.5  # the ratio of rates within which one speaks for its neighbours
 
 
 class Look(NamedTuple):
@@ -54,7 +56,6 @@ def glossary(sweep: Sweep) -> dict[Zone, Look]:
 def draw(sweep: Sweep, axes: Axes) -> Drawn:
     lines = shown_lines(sweep)
     rates = np.array(list(lines[0].zones))
-    edges = _edges(rates)
     style.label_axes(axes, "learning rate", "")
     axes.grid(False, axis="y")
     entries: list[style.Entry] = [
@@ -63,14 +64,7 @@ def draw(sweep: Sweep, axes: Axes) -> Drawn:
     ]
     stars = []
     for row, line in enumerate(lines):
-        start = 0
-        for zone, run in groupby(line.zones.values()):
-            stop, look = start + len(list(run)), LOOKS[zone]
-            axes.barh(
-                row, edges[stop] - edges[start], BAND, edges[start],
-                color=look.colour, hatch=look.hatch, edgecolor="white", linewidth=0, label=f"_{zone.value}",
-            )  # fmt: skip
-            start = stop
+        _draw_bands(axes, row, line.zones)
         if len(rates) <= MOST_MARKED_RATES:
             axes.plot(
                 rates, np.full(len(rates), row + BAND / 2), marker=2, linestyle="", color=style.GREY, markersize=4
@@ -83,14 +77,34 @@ def draw(sweep: Sweep, axes: Axes) -> Drawn:
     names = labels.wrapped([labels.settings(line.settings) for line in lines], LABEL_WIDTH)
     axes.set_yticks(range(len(lines)), names)
     axes.set_ylim(len(lines) - 0.5, -0.5)
-    style.logarithmic(axes, "x", edges[0], edges[-1])
+    style.logarithmic(axes, "x", rates[0] / REACH, rates[-1] * REACH)
     style.legend(axes, entries + [(star, "best rate") for star in stars[:1]])
     tallest = max(2, *(name.count("\n") + 1 for name in names))
-    caption = "Each rate that was tried colours the axis halfway to its neighbours. Its worst seed decides."
-    return Drawn(caption, [scope_of_lines(sweep)], max(0.8, ROW_HEIGHT * tallest / 2 * len(lines)))
+    caption = "The worst seed of each rate decides. The axis is blank where no rate near it was tried."
+    scope = [scope_of_lines(sweep), _about_falling_short(lines)]
+    return Drawn(caption, scope, max(0.8, ROW_HEIGHT * tallest / 2 * len(lines)))
 
 
-def _edges(rates: np.ndarray) -> np.ndarray:
-    """Halfway between neighbouring rates on a log scale, and as far again beyond the ends."""
-    between = np.sqrt(rates[:-1] * rates[1:])
-    return np.r_[rates[0] ** 2 / between[0], between, rates[-1] ** 2 / between[-1]]
+def _draw_bands(axes: Axes, row: int, zones: dict[float, Zone]) -> None:
+    """A band for each run of rates in one zone. It reaches halfway to the next rate, but never far beyond its own."""
+    rates = np.array(list(zones))
+    halfway = np.r_[0, np.sqrt(rates[:-1] * rates[1:]), np.inf]
+    start = 0
+    for zone, run in groupby(zones.values()):
+        stop, look = start + len(list(run)), LOOKS[zone]
+        left, right = max(halfway[start], rates[start] / REACH), min(halfway[stop], rates[stop - 1] * REACH)
+        axes.barh(
+            row, right - left, BAND, left,
+            color=look.colour, hatch=look.hatch, edgecolor="white", linewidth=0, label=f"_{zone.value}",
+        )  # fmt: skip
+        start = stop
+
+
+def _about_falling_short(lines: list[RateAdvice]) -> str:
+    """A safe band lies around the best rate, even if that is far from good."""
+    short = [line for line in lines if line.low and all(each.status != CONVERGED for each in line.candidates)]
+    if not short:
+        return ""
+    where = "" if len(short) == len(lines) else f" in {len(short)} of the rows"
+    remedy = " Try larger rates." if all(line.edge == "largest" for line in short) else ""
+    return f"No rate converged{where}, so safe means only as good as the best that was tried.{remedy}"

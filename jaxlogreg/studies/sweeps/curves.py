@@ -75,7 +75,8 @@ def final_gaps(task: DescentTask, trials: list[Trial], trained: DescentTrials, o
             gaps[members] = gauge.measure(
                 trained.points[members], trials[members[0]], everything, minimum.anchor
             ).height
-    return gaps
+    # A trial that overflowed in its first epoch has only its start for an answer, and that is no result.
+    return np.where((trained.kept_epoch == 0) & ~np.isnan(gaps), np.inf, gaps)
 
 
 def _as_sample(task: DescentTask, trial: Trial, rows: np.ndarray) -> Sample:

@@ -193,7 +193,7 @@ class Sweep(Displayed):
     def summary(self) -> pa.Table:
         """The settings, averaged over seeds: the chosen one, and then the others by the score that chose it."""
         order, scores = self.ranking.order, {}
-        if np.isfinite(self.final_gaps).any():
+        if not np.isnan(self.final_gaps).all():
             scores["gap"] = self.final_gaps
         elif self.ranking.reason is Reason.OBJECTIVE:
             scores["objective"] = self.finals["objective"]
