@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax
 
 # JAX has no public way to ask for the address it would choose, and unless told it binds every interface.
-from jax._src.clusters import ClusterEnv, OmpiCluster, SlurmCluster
+from jax._src.clusters import OmpiCluster, SlurmCluster
 
 from jaxlogreg.errors import InputError
 from jaxlogreg.runtime import cluster
@@ -15,6 +15,8 @@ from jaxlogreg.runtime import cluster
 HEARTBEAT_SECONDS = 20
 START_SECONDS = 120
 JOB_PORTS = range(2**16 - 2**12, 2**16)  # those from which JAX picks one for a job
+OPEN_MPI_PLACE = ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK")
+SLURM_PLACE = ("SLURM_NTASKS", "SLURM_PROCID", "SLURM_LOCALID")
 
 
 class Place(NamedTuple):
@@ -51,16 +53,15 @@ def join(coordinator: str | None, processes: int | None, process_id: int | None)
 
 
 def _launched_place() -> Place | None:
-    launcher: type[ClusterEnv]
     # Open MPI comes first: within a SLURM job, the variables of SLURM describe mpirun's daemons.
     if "OMPI_COMM_WORLD_RANK" in os.environ:
-        launcher, is_alone = OmpiCluster, os.environ["OMPI_COMM_WORLD_LOCAL_SIZE"] == "1"
+        names, is_alone = OPEN_MPI_PLACE, os.environ["OMPI_COMM_WORLD_LOCAL_SIZE"] == "1"
     elif SlurmCluster.is_env_present():
-        launcher, is_alone = SlurmCluster, os.environ["SLURM_NTASKS"] == os.environ.get("SLURM_STEP_NUM_NODES")
+        names, is_alone = SLURM_PLACE, os.environ["SLURM_NTASKS"] == os.environ.get("SLURM_STEP_NUM_NODES")
     else:
         return None
-    gpu = None if is_alone else launcher.get_local_process_id()
-    return Place(launcher.get_process_count(), launcher.get_process_id(), gpu)
+    processes, process_id, id_on_host = (int(os.environ[name]) for name in names)
+    return Place(processes, process_id, None if is_alone else id_on_host)
 
 
 def _launchers_coordinator() -> str:

@@ -19,22 +19,13 @@ from jaxlogreg.runtime.design import Design
 from jaxlogreg.runtime.placement import HOST_WORKSPACE, Placement
 from tests.helpers import problem
 
-NOTING_DEVICES = """
-import jax, numpy as np, jaxlogreg
-from jax._src import compiler
-
-used, compile = set(), compiler.compile_or_get_cached
-def noting(backend, module, devices, *rest, **options):
-    used.update(device.id for device in devices.flat)
-    return compile(backend, module, devices, *rest, **options)
-compiler.compile_or_get_cached = noting
-second = jax.default_device(jax.devices()[1])
-"""
+CHOOSING = "import jax, numpy as np, jaxlogreg; second = jax.default_device(jax.devices()[1])"
+LISTING = "print(*{each.local_devices()[0].id for each in jax.devices()[0].client.live_executables()})"
 
 
 def devices_used_by(program):
     variables = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
-    whole = [sys.executable, "-c", f"{NOTING_DEVICES}{program}\nprint(*used)"]
+    whole = [sys.executable, "-c", CHOOSING + program + LISTING]
     done = subprocess.run(whole, capture_output=True, text=True, env=variables, timeout=120)
     assert done.returncode == 0, done.stderr
     return done.stdout.split()
