@@ -12,7 +12,7 @@ from jaxlogreg import model
 from jaxlogreg.core.rows import Observed
 from jaxlogreg.core.theta import unpack
 from jaxlogreg.model import Params
-from jaxlogreg.runtime import slabs
+from jaxlogreg.runtime import programs, slabs
 from jaxlogreg.runtime.design import Design, Theta, power_of_two_under
 from jaxlogreg.runtime.placement import Placement
 
@@ -48,12 +48,12 @@ def trial_losses(block: Any, stacked: Theta, outputs: int, observed: Observed, s
     return np.asarray(losses)[:, : block.shape[0]]
 
 
-@partial(jax.jit, static_argnames="outputs")
+@partial(programs.jit, static_argnames="outputs")
 def _dense_losses(stacked: Params, X: Array, observed: Observed, outputs: int) -> Array:
     return _losses(model.linear_logits(stacked, X), observed, outputs)
 
 
-@partial(jax.jit, static_argnames="outputs")
+@partial(programs.jit, static_argnames="outputs")
 def _losses(linear: Array, observed: Observed, outputs: int) -> Array:
     by_trial = linear.reshape(-1, outputs, linear.shape[1])
     return jax.vmap(lambda z: _cross_entropy(observed.complete(z), observed.y))(by_trial)

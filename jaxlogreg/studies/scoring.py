@@ -43,7 +43,7 @@ def mean_losses(data: Dataset, theta: Theta, weights: np.ndarray, of: OfLosses =
 
     blocks = [scored[start : start + size] for start in range(0, max(len(scored), 1), size)]
     mine = np.sum(in_threads(visit, blocks, Placement.current().threads), 0)
-    return np.asarray(design.from_all(mine[None]).sum(0) / weights.sum())
+    return design.total(mine) / weights.sum()
 
 
 def logits(data: Dataset, theta: Theta, rows: np.ndarray) -> np.ndarray:

@@ -41,14 +41,11 @@ with second:
     assert devices_used_by(program) == ["1"]
 
 
-def test_a_placed_property_is_computed_where_its_owner_was_made():
+def test_a_sweeps_scores_are_computed_on_its_device_after_the_choice_has_ended():
     program = """
-from jaxlogreg.runtime.placement import Placement, placed_property
 with second:
-    class Result:
-        placement = Placement.current()
-        score = placed_property(lambda self: jax.numpy.exp(1.0))
-Result().score
+    result = jaxlogreg.sweep("two_clusters", learning_rate=[0.1, 1], epochs=2, select="validation")
+result.answer, result.gaps, result.curves, result.notes, result.summary()
 """
     assert devices_used_by(program) == ["1"]
 

@@ -12,6 +12,7 @@ from jaxlogreg.plan.trials import Trial
 from jaxlogreg.plan.weights import Split, stratified_folds
 from jaxlogreg.runtime.chunks import Monitor
 from jaxlogreg.runtime.design import Theta
+from jaxlogreg.runtime.placement import Placement
 from jaxlogreg.studies import scoring
 
 ENOUGH_ROWS = 500  # with fewer validation rows, a choice among dozens of settings is mostly luck
@@ -31,6 +32,7 @@ class HeldOut:
     name: str
     data: Dataset
     parts: list[Part]
+    placement: Placement
 
     def losses(self) -> np.ndarray:
         """Each candidate's log-loss, as a mean over the rows and over its seeds."""
@@ -54,14 +56,15 @@ class HeldOut:
             return scoring.mean_losses(self.data, part.theta, part.weights, of_seeds)
 
         totals = [part.weights.sum() for part in self.parts]
-        return np.asarray(np.average(list(map(of_part, self.parts)), axis=0, weights=totals))
+        with self.placement.as_default():
+            return np.asarray(np.average(list(map(of_part, self.parts)), axis=0, weights=totals))
 
 
 def on_one_split(data: Dataset, task: DescentTask, theta: Theta, seeds: list[list[int]]) -> HeldOut:
     """On the validation rows or, if there are none, the training rows. `seeds` lists each candidate's trials."""
     name, rows = ("validation", data.split.validation) if len(data.split.validation) else ("training", data.split.train)
     part = Part(_weights_on(task, rows), theta[np.concatenate(seeds)], np.array(list(map(len, seeds))))
-    return HeldOut(name, data, [part])
+    return HeldOut(name, data, [part], task.placement)
 
 
 def needs_folds(data: Dataset) -> bool:
@@ -90,7 +93,7 @@ def with_folds(
         Part(_weights_on(task, split.validation), own, one_each)
         for split, own in zip(splits, np.split(theta, len(splits)), strict=True)
     ]
-    return HeldOut(f"{len(splits) + 1}-fold held-out", data, [*first.parts, *parts])
+    return HeldOut(f"{len(splits) + 1}-fold held-out", data, [*first.parts, *parts], task.placement)
 
 
 def _weights_on(task: DescentTask, rows: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The result of a sweep."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from jaxlogreg.results.classifier import Classifier
 from jaxlogreg.results.display import Displayed, show, show_settings
 from jaxlogreg.runtime.chunks import Monitor
 from jaxlogreg.runtime.design import Theta
+from jaxlogreg.runtime.placement import Placement, placed_property
 from jaxlogreg.studies import scoring
 from jaxlogreg.studies.sweeps import held_out, status, wording
 from jaxlogreg.studies.sweeps.curves import Curves, final_gaps, measure
@@ -43,9 +43,13 @@ class Sweep(Displayed):
     trained: DescentTrials
     monitor: Monitor
 
+    @property
+    def placement(self) -> Placement:
+        return self.task.placement
+
     # The trials
 
-    @cached_property
+    @placed_property
     def theta(self) -> Theta:
         return self.task.to_theta(self.trained.points)
 
@@ -64,7 +68,7 @@ class Sweep(Displayed):
             raise InputError("The trajectory was not kept. Pass keep_trajectory=True to sweep.")
         return unpack(self.task.to_theta(self.trained.trajectory))
 
-    @cached_property
+    @placed_property
     def trials(self) -> pa.Table:
         """A row for each trial: its settings, its status and its final scores."""
         keys = dict.fromkeys([*ALWAYS_SHOWN, "seed", *self.settings.axes])
@@ -77,19 +81,19 @@ class Sweep(Displayed):
             **self.finals,
         })  # fmt: skip
 
-    @cached_property
+    @placed_property
     def history(self) -> pa.Table:
         """A row for each epoch of each trial."""
         trial, epoch = np.nonzero(np.arange(self.trained.objective.shape[1]) < self.trained.epochs_run[:, None])
         scores = {name: getattr(self.trained, name)[trial, epoch] for name in self._scores}
         return pa.table({"trial": trial, "epoch": epoch + 1, **scores})
 
-    @cached_property
+    @placed_property
     def curves(self) -> pa.Table:
         """The objective, gap and gradient norm of each trial, at steps from 0 to its last."""
         return self.measured.table()
 
-    @cached_property
+    @placed_property
     def gaps(self) -> pa.Table:
         """`trials`, with each one's gap to the exact optimum and how long it took to come near."""
         steps = self.measured.steps_to(self.settings.train.target_gap)
@@ -108,7 +112,7 @@ class Sweep(Displayed):
 
     # The answer
 
-    @cached_property
+    @placed_property
     def rates(self) -> pa.Table:
         """The best rate and its safe range, for each optimizer and each combination of the other swept settings."""
         rows = [line.settings | line.figures for line in self.advice]
@@ -136,7 +140,7 @@ class Sweep(Displayed):
         heights = np.where(np.isnan(self.final_gaps), self.finals["objective"], self.final_gaps)
         return min(self.chosen.trials, key=(heights if is_by_objective else self.scores).__getitem__)
 
-    @cached_property
+    @placed_property
     def best(self) -> Classifier:
         theta, trial = self.theta[self.best_trial], self.grid[self.best_trial]
         chosen, test = plain(self.chosen.settings), scoring.test_scores(self.data, theta, trial["threshold"])
@@ -148,7 +152,7 @@ class Sweep(Displayed):
         }
         return Classifier(self.data.schema, theta, trial["threshold"], details)
 
-    @cached_property
+    @placed_property
     def exact_test(self) -> dict[str, Any] | None:
         """The test scores of the exact minimum of the chosen setting's objective, if there is one."""
         minimum = self.optimum.minima[self.best_trial]
@@ -211,7 +215,7 @@ class Sweep(Displayed):
 
     # What the answer is made from
 
-    @cached_property
+    @placed_property
     def finals(self) -> dict[str, np.ndarray]:
         """The scores of each trial's answer. Those of training cover all its rows."""
         at = np.arange(len(self.grid)), np.maximum(self.trained.kept_epoch - 1, 0)
@@ -225,30 +229,30 @@ class Sweep(Displayed):
         """Each trial's log-loss on the validation rows or, if there are none, on the training rows."""
         return self.finals[self._scores[-2]]
 
-    @cached_property
+    @placed_property
     def optimum(self) -> Optimum:
         return find_optimum(self.data, self.task, self.settings.data.scale, self.grid)
 
-    @cached_property
+    @placed_property
     def critical_rates(self) -> np.ndarray:
         return critical_rates(self.task, self.grid, self.optimum)
 
-    @cached_property
+    @placed_property
     def measured(self) -> Curves:
         return measure(self.task, self.grid, self.trained, self.optimum)
 
-    @cached_property
+    @placed_property
     def final_gaps(self) -> np.ndarray:
         return final_gaps(self.task, self.grid, self.trained, self.optimum)
 
-    @cached_property
+    @placed_property
     def statuses(self) -> list[str]:
         return status.label_trials(
             self.grid, self.measured, self.final_gaps, self.trained.objective, list(self.settings.axes),
             self.settings.train.target_gap, self._curvature_bound(),
         )  # fmt: skip
 
-    @cached_property
+    @placed_property
     def ranking(self) -> Ranking:
         train = self.settings.train
         keys = [key for key in dict.fromkeys([*ALWAYS_SHOWN, *self.settings.axes]) if key != "seed"]
@@ -265,11 +269,11 @@ class Sweep(Displayed):
             found, train.select, train.target_gap, bool(len(self.data.split.validation)), lambda: self._held_out(seeds)
         )
 
-    @cached_property
+    @placed_property
     def advice(self) -> list[RateAdvice]:
         return advise(self.ranking)
 
-    @cached_property
+    @placed_property
     def by_optimizer(self) -> dict[str, RateAdvice]:
         return advice_by_optimizer(self.ranking, self.advice)
 
