@@ -64,14 +64,14 @@ def hessian_product(params: Params, rows: Rows, vector: Params) -> Params:
 def hessian(params: Params, rows: Rows) -> Float[Array, "size size"]:
     """H = Σ weight·(diag(h) − h·hᵀ) ⊗ x·xᵀ, over the flattened θ."""
     curvatures = losses.pair_curvatures(rows.logits(params), rows.observed.y, rows.weights)
-    return outer_sums(rows.X, curvatures[None])[0]
+    return join_pairs(grams(rows.X, curvatures))
 
 
-def outer_sums(X: Array, by_pair: Float[Array, "fits pairs rows"]) -> Float[Array, "fits size size"]:
-    """The matrices of several fits from their rows' pair weights. They share one product with X."""
+def pair_grams(X: Array, by_pair: Float[Array, "fits pairs rows"]) -> Float[Array, "fits pairs terms terms"]:
+    """What `join_pairs` needs for each of several fits, from their rows' pair weights. They share one product."""
     fits, pairs, rows = by_pair.shape
     sums = grams(X, by_pair.reshape(fits * pairs, rows))
-    return jax.vmap(join_pairs)(sums.reshape(fits, pairs, *sums.shape[1:]))
+    return sums.reshape(fits, pairs, *sums.shape[1:])
 
 
 def grams(X: Float[Array, "rows columns"], weights: Float[Array, "count rows"]) -> Float[Array, "count terms terms"]:

@@ -26,16 +26,20 @@ class Blocks(NamedTuple):
         def visit_number(number: Any) -> Any:
             return visit(jax.tree.map(lambda values: values[number], self.stacked))
 
-        if len(self.stacked.weights) == 1:
-            return visit_number(0)
-        zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(visit_number, 0))
-        return jax.lax.fori_loop(0, self.count, lambda at, total: jax.tree.map(combine, total, visit_number(at)), zeros)
+        return visit_number(0) if len(self.stacked.weights) == 1 else fold_blocks(visit_number, self.count, combine)
+
+
+def fold_blocks(visit: Callable[[Any], Any], count: Any, combine: Callable[[Array, Array], Array]) -> Any:
+    """Combine the results of `visit` for the numbers under `count`, beginning from zeros."""
+    visit, first = jax.jit(visit), jnp.int32(0)  # so that it is traced once for its shapes and the loop
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(visit, first))
+    return jax.lax.fori_loop(first, jnp.int32(count), lambda at, total: jax.tree.map(combine, total, visit(at)), zeros)
 
 
 class Resident(NamedTuple):
     """One fit, and the `newton.Oracle` that answers for it with a fresh Hessian at every step."""
 
-    blocks: Blocks
+    blocks: Any  # `Blocks`, or other rows that have its `fold`
     terms: Terms
     stop: Stop
 

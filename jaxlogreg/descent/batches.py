@@ -16,6 +16,7 @@ from jaxlogreg.runtime.design import Design
 from jaxlogreg.runtime.placement import Placement, aligned
 from jaxlogreg.runtime.resources import cores
 from jaxlogreg.runtime.slabs import padded
+from jaxlogreg.runtime.stretch import Fixed
 from jaxlogreg.runtime.threads import in_threads
 
 CPU_WINDOW = 512  # rows whose logits, for a whole chunk of trials, fit in a core's cache
@@ -23,11 +24,6 @@ GPU_WINDOW = 2**13
 LEAST_WINDOW = 16
 LEAST_PADDED_ROWS = 2048
 SIZES_AN_OCTAVE = 8  # row counts are padded to so few sizes that similar data share a compilation
-
-
-@jax.tree_util.register_static
-class Fixed(int):
-    """A count that passes through `jit` as a constant."""
 
 
 class Examples(NamedTuple):

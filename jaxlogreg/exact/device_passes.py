@@ -1,7 +1,7 @@
 """Passes over dense blocks on the devices. Each kernel is a function of the core, mapped over a slab of trials."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import jax
@@ -13,17 +13,18 @@ from jaxlogreg.core import derivatives, losses
 from jaxlogreg.core.rows import Observed, Rows
 from jaxlogreg.core.theta import pack, unpack
 from jaxlogreg.runtime import programs
-from jaxlogreg.runtime.blocks import PlacedBlocks
+from jaxlogreg.runtime.blocks import MOST_BLOCK_ROWS, PlacedBlocks
 from jaxlogreg.runtime.design import Design, Points, power_of_two_under
 from jaxlogreg.runtime.placement import HOST_WORKSPACE, Placement
 from jaxlogreg.runtime.slabs import padded
+from jaxlogreg.runtime.stretch import Stretch
 
 # Slabs of trials and blocks of rows come in a few fixed shapes, so a new size seldom compiles anything.
 CPU_SLABS = (1, 8, 64)
 GPU_SLABS = (1, 16, 256)
 SPARE_SLABS = 3  # up to this many calls with one slab are cheaper than one call with the next
-CPU_BLOCK_ROWS = 2048
-CPU_BLOCK_LOGITS = 2**16  # what a core's cache holds
+CPU_BLOCK_VALUES = 2**15  # of the matrix, for one trial: a block is read twice, and must stay in a core's cache
+CPU_LEAST_ROWS = 128
 GPU_BLOCK_VALUES = 2**26
 GPU_LEAST_ROWS = 1024
 SHARED_PRODUCT_TERMS = 32  # up to this many terms, the Hessians of many trials are best made together
@@ -32,12 +33,12 @@ HESSIAN_LEAST_ROWS = 64
 
 
 def each_trial(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A kernel from `function(rows, point, ...)` of one trial. Each trial picks its own row of the weights."""
+    """A kernel that sums `function(rows, point, ...)` of one trial over a stretch, for each of a slab of trials."""
 
-    def kernel(rows: Rows, weighting: Array, *per_trial: Array) -> Any:
-        return jax.vmap(lambda own, *rest: function(rows._replace(weights=own), *rest))(
-            rows.weights[weighting], *per_trial
-        )
+    @wraps(function)
+    def kernel(stretch: Stretch, *per_trial: Array) -> Any:
+        of_trials = jax.vmap(function, (Rows(None, None, 0), *[0] * len(per_trial)))  # type: ignore[arg-type]
+        return stretch.fold(lambda rows: of_trials(rows, *per_trial))
 
     return programs.jit(kernel)
 
@@ -60,11 +61,14 @@ def _hessian_diagonal(rows: Rows, point: Array) -> Array:
 
 
 @partial(programs.jit, static_argnums=0)
-def _outer_sums(of_pairs: Callable[..., Array], rows: Rows, weighting: Array, points: Array) -> Array:
-    def by_pair(point: Array, weights: Array) -> Array:
-        return of_pairs(rows.logits(unpack(point)), rows.observed.y, weights)
+def _outer_sums(of_pairs: Callable[..., Array], stretch: Stretch, points: Array) -> Array:
+    def visit(rows: Rows) -> Array:
+        def by_pair(point: Array, weights: Array) -> Array:
+            return of_pairs(rows.logits(unpack(point)), rows.observed.y, weights)
 
-    return derivatives.outer_sums(rows.X, jax.vmap(by_pair)(points, rows.weights[weighting]))
+        return derivatives.pair_grams(rows.X, jax.vmap(by_pair)(points, rows.weights))
+
+    return jax.vmap(derivatives.join_pairs)(stretch.fold(visit))
 
 
 class DevicePasses:
@@ -72,7 +76,7 @@ class DevicePasses:
 
     def __init__(self, design: Design, observed: Observed, weights: np.ndarray, placement: Placement) -> None:
         self._design, self._placement = design, placement
-        self._blocks = PlacedBlocks(design, observed, weights, placement)
+        self.blocks = PlacedBlocks(design, observed, weights, placement)
 
     def evaluate(self, points: Points, weighting: np.ndarray) -> tuple[np.ndarray, Points]:
         loss, gradient = self._total(_loss_and_gradient, self._shapes(points), weighting, points)
@@ -115,18 +119,18 @@ class DevicePasses:
         placement, count = self._placement, len(weighting)
         slab, size = shapes[0], placement.divisible(shapes[1])
         arrays = (weighting.astype(np.int32), *per_trial)
+        slabs = [[padded(each[at : at + slab], slab) for each in arrays] for at in range(0, count, slab)]
         with jax.enable_x64(True):
-            slabs = placement.put(
-                [[padded(each[at : at + slab], slab) for each in arrays] for at in range(0, count, slab)]
-            )
+            slabs = slabs if placement.on_cpu else placement.put(slabs)
 
         def visit(span: slice) -> tuple[Any, ...]:
-            rows = self._blocks.rows(span, size)
-            sums = jax.tree.leaves([kernel(rows, *trials) for trials in slabs])
-            # On a CPU, waiting here keeps one block in memory a thread. A GPU is left to run ahead.
+            stretch = self.blocks.stretch(span, size)
+            sums = jax.tree.leaves([kernel(stretch._replace(weighting=own), *rest) for own, *rest in slabs])
+            # On a CPU, waiting here keeps one stretch in memory a thread. A GPU is left to run ahead.
             return tuple(map(np.asarray, sums) if placement.on_cpu else sums)
 
-        sums = self._design.fold(visit, size=size, threads=min(placement.threads, most_threads or placement.threads))
+        threads = min(placement.threads, most_threads or placement.threads)
+        sums = self._design.fold(visit, size=self.blocks.span_rows(size), threads=threads)
         results = len(sums) // len(slabs)
         return [np.concatenate(sums[result::results])[:count] for result in range(results)]
 
@@ -139,7 +143,8 @@ class DevicePasses:
     def _block_rows(self, logits_a_row: int) -> int:
         design = self._design
         if self._placement.on_cpu:
-            in_cache = CPU_BLOCK_ROWS if logits_a_row * CPU_BLOCK_ROWS <= CPU_BLOCK_LOGITS else CPU_BLOCK_ROWS // 2
-            return min(design.dense_block_rows, in_cache)
+            # Many trials make a product that gains more from its size than from the cache.
+            in_cache = power_of_two_under(CPU_BLOCK_VALUES * logits_a_row // max(design.width, 1))
+            return min(design.dense_block_rows, MOST_BLOCK_ROWS, max(CPU_LEAST_ROWS, in_cache))
         fitting = power_of_two_under(GPU_BLOCK_VALUES // max(design.width, logits_a_row))
         return max(GPU_LEAST_ROWS, min(fitting, 2 * power_of_two_under(len(design.held) - 1)))

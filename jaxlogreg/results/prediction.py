@@ -44,7 +44,7 @@ def trial_losses(block: Any, stacked: Theta, outputs: int, observed: Observed, s
         if isinstance(block, np.ndarray):
             losses = _dense_losses(unpack(stacked), slabs.padded(block, size, float), observed, outputs)
         else:
-            losses = _losses(slabs.padded(block_logits(block, stacked, size).T, size).T, observed, outputs)
+            losses = _losses_of_logits(slabs.padded(block_logits(block, stacked, size).T, size).T, observed, outputs)
     return np.asarray(losses)[:, : block.shape[0]]
 
 
@@ -53,10 +53,12 @@ def _dense_losses(stacked: Params, X: Array, observed: Observed, outputs: int) -
     return _losses(model.linear_logits(stacked, X), observed, outputs)
 
 
-@partial(programs.jit, static_argnames="outputs")
 def _losses(linear: Array, observed: Observed, outputs: int) -> Array:
     by_trial = linear.reshape(-1, outputs, linear.shape[1])
     return jax.vmap(lambda z: _cross_entropy(observed.complete(z), observed.y))(by_trial)
+
+
+_losses_of_logits = programs.jit(_losses, static_argnames="outputs")
 
 
 def probabilities(logits: np.ndarray) -> np.ndarray:

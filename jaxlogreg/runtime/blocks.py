@@ -1,4 +1,4 @@
-"""Blocks of rows on the devices, padded to a fixed shape. They stay there if there is room."""
+"""Stretches of rows on the devices, padded to a fixed shape. They stay there if there is room."""
 
 import threading
 import weakref
@@ -7,67 +7,104 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxlogreg.core.rows import Observed, Rows
-from jaxlogreg.runtime.design import Design, dense
-from jaxlogreg.runtime.placement import Placement, aligned
+from jaxlogreg.core.rows import Observed
+from jaxlogreg.runtime.design import Design, dense, power_of_two_under
+from jaxlogreg.runtime.placement import ALIGNMENT, Placement, aligned
+from jaxlogreg.runtime.stretch import Fixed, Stretch, Values
 
-CPU_RESIDENT_BYTES = 96 * 2**20  # beyond this, blocks are centred afresh in each pass
+CPU_RESIDENT_BYTES = 96 * 2**20  # beyond this, what cannot be read where it lies is copied afresh in each pass
 GPU_RESIDENT_WORKSPACES = 4  # half the memory, for all the blocks and weights that stay
 WEIGHTING_SLOTS = (1, 8, 64)  # the weightings are padded to one of these counts
 MANY_SLOTS = 256  # or to a multiple of this
+STRETCH_VALUES = 2**21  # the most of the matrix, and of the weights, in one call on a CPU
+STRETCH_ROWS = 2**15
+MOST_BLOCK_ROWS = 1024  # on a CPU
+SHARED_VALUES = 2**17  # fewer are not worth sharing among threads
+SLACK = ALIGNMENT // 8  # the values by which a view may have to begin before its rows
 
 _on_accelerators: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # what stays, while it lives
 _lock = threading.Lock()
 
 
 class PlacedBlocks:
-    """The blocks of one design under several weightings. A block's weights are (slots, rows); padding has none."""
+    """The rows of one design under several weightings."""
 
     def __init__(self, design: Design, observed: Observed, weights: np.ndarray, placement: Placement) -> None:
         self._design, self._observed, self._weights, self._placement = design, observed, weights, placement
-        self._kept: dict[tuple[int, int], tuple[Observed, Any]] = {}
+        count = len(weights)
+        self._slots = next((few for few in WEIGHTING_SLOTS if count <= few), count + -count % MANY_SLOTS)
+        self._kept: dict[tuple[int, int, int], tuple[Observed, Any]] = {}
         self._scratch = threading.local()
 
-    def rows(self, span: slice, size: int) -> Rows:
-        """The rows of `span`, padded to `size`. On a CPU they may be overwritten by this thread's next call."""
-        return Rows(self._matrix(span, size), *self.per_row(span, size))
+    def room(self, block_rows: int) -> int:
+        """The number of rows that a stretch is padded to. Except on a lone CPU device, it is one block."""
+        if not self._reads_in_place:
+            return block_rows
+        fitting = power_of_two_under(STRETCH_VALUES // max(self._design.width, self._slots))
+        return max(block_rows, min(fitting, STRETCH_ROWS))
 
-    def per_row(self, span: slice, size: int) -> tuple[Observed, Any]:
-        """All of a block but its matrix."""
-        if (span.start, size) in self._kept:
-            return self._kept[span.start, size]
-        count, weightings = span.stop - span.start, len(self._weights)
-        slots = next((few for few in WEIGHTING_SLOTS if weightings <= few), weightings + -weightings % MANY_SLOTS)
+    def span_rows(self, block_rows: int) -> int:
+        """The number of rows to put in each stretch, so that every thread has one."""
+        rows, width = len(self._design.held), self._design.width
+        share = -(-rows // (self._placement.threads if rows * max(width, self._slots) > SHARED_VALUES else 1))
+        return min(self.room(block_rows), share + -share % max(block_rows, MOST_BLOCK_ROWS))
+
+    def stretch(self, span: slice, block_rows: int) -> Stretch:
+        """The rows of `span`. On a CPU they may be overwritten by this thread's next call."""
+        count, room = span.stop - span.start, self.room(block_rows)
+        filled = min(room, count + -count % max(block_rows, MOST_BLOCK_ROWS))
+        values = self._view(span, room) or self._copy(span, room, filled)
+        return Stretch(values, *self.per_row(span, room, filled), np.int32(-(-count // block_rows)), Fixed(block_rows))
+
+    def per_row(self, span: slice, room: int, filled: int | None = None) -> tuple[Observed, Any]:
+        """All but the matrix, with weights of (slots, room). Rows beyond `filled` are left as they happen to be."""
+        key, count = (span.start, span.stop, room), span.stop - span.start
+        if key in self._kept:
+            return self._kept[key]
 
         def padded(values: np.ndarray) -> Any:
-            block = aligned((size, *values.shape[1:]))
-            block[:count], block[count:] = values[span], 0
+            block = aligned((room, *values.shape[1:]))
+            block[:count], block[count:filled] = values[span], 0
             return self._place(block, split=0)
 
-        weights = aligned((slots, size))
-        weights[:weightings, :count], weights[:, count:] = self._weights[:, span], 0
+        weights = aligned((self._slots, room))
+        weights[: len(self._weights), :count], weights[:, count:filled] = self._weights[:, span], 0
         placed = jax.tree.map(padded, self._observed), self._place(weights, split=1)
-        return self._kept.setdefault((span.start, size), placed) if self._may_stay(placed, slots) else placed
+        return self._kept.setdefault(key, placed) if self._may_stay(placed, self._slots) else placed
 
-    def _matrix(self, span: slice, size: int) -> Any:
-        """Blocks that stay are kept with the design, so that all its weightings share them."""
-        design, key, count = self._design, (span.start, size, self._placement), span.stop - span.start
+    def _view(self, span: slice, room: int) -> Values | None:
+        """The rows where they lie in the matrix, if a kernel can read them there."""
+        design, matrix = self._design, self._design.matrix
+        is_plain = isinstance(matrix, np.ndarray) and design.columns is None and design.basis is None
+        if not (is_plain and self._reads_in_place and matrix.dtype == np.float64 and matrix.flags.c_contiguous):
+            return None
+        start, length = (span.start - design.held.start) * design.width, room * design.width + SLACK
+        early = (matrix.ctypes.data // matrix.itemsize + start) % SLACK
+        if not early <= start <= matrix.size - length:
+            return None
+        return Values(matrix.reshape(-1)[start - early :][:length], np.int32(early), design.centre)
+
+    def _copy(self, span: slice, room: int, filled: int) -> Values:
+        """Copies that stay are kept with the design, so that all its weightings share them."""
+        design, count = self._design, span.stop - span.start
+        key, buffers = (span.start, span.stop, room, self._placement), vars(self._scratch)
         if key in design.cache:
             return design.cache[key]
-        buffers = vars(self._scratch)
+        length = room * design.width + SLACK * self._reads_in_place
         if self._fits_on_cpu(design.width) or not self._reads_in_place:
-            block = aligned((size, design.width))
-        else:  # reusing a thread's buffer keeps it in the cache
-            if f"rows {size}" not in buffers:
-                buffers[f"rows {size}"] = aligned((size, design.width))
-            block = buffers[f"rows {size}"]
-        if design.is_sparse:
-            block[:count] = dense(design.block(span))
+            flat = aligned((length,))
         else:
-            design.block(span, out=block[:count])
-        block[count:] = 0
-        placed = self._place(block, split=0)
-        return design.cache.setdefault(key, placed) if self._may_stay(placed, design.width) else placed
+            if f"values {length}" not in buffers:
+                buffers[f"values {length}"] = aligned((length,))
+            flat = buffers[f"values {length}"]
+        rows = flat[: room * design.width].reshape(room, design.width)
+        if design.basis is None and not design.is_sparse:
+            rows[:count], centre = design.uncentred(span), design.centre
+        else:
+            rows[:count], centre = dense(design.block(span)), np.zeros(design.width)
+        rows[count:filled] = centre
+        placed = Values(self._place(flat, split=0), np.int32(0), centre)
+        return design.cache.setdefault(key, placed) if self._may_stay(placed.flat, design.width) else placed
 
     def _place(self, block: np.ndarray, split: int) -> Any:
         return block if self._reads_in_place else self._placement.put(block, split)

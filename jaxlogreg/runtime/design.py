@@ -41,6 +41,10 @@ class Design:
     basis: np.ndarray | None = None
     cache: dict[Any, Any] = field(default_factory=dict, init=False)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy leaves behind the blocks that are on the devices."""
+        return vars(self) | {"cache": {}}
+
     @classmethod
     def of(cls, matrix: Matrix, held: range | None = None, rows: int | None = None) -> "Design":
         size, width = matrix.shape
@@ -95,17 +99,20 @@ class Design:
         fitting = power_of_two_under(BLOCK_VALUES // max(self.width, 1))
         return min(most, max(fewest if self.width < VERY_WIDE else VERY_WIDE_ROWS, fitting))
 
-    def block(self, span: slice, out: np.ndarray | None = None) -> Matrix:
-        """The rows of `span` in float64, or rounded into `out` after centring."""
+    def uncentred(self, span: slice) -> Matrix:
+        """The selected columns of the matrix, over the rows of `span`."""
+        rows = self.matrix[span.start - self.held.start : span.stop - self.held.start]
+        return rows if self.columns is None else rows[:, self.columns]
+
+    def block(self, span: slice) -> Matrix:
+        """The rows of `span` in float64."""
         key = span.start, span.stop
         if key in self.cache:
             return self.cache[key]
-        block = self.matrix[span.start - self.held.start : span.stop - self.held.start]
-        block = block if self.columns is None else block[:, self.columns]
+        block = self.uncentred(span)
         if not self.is_sparse:
-            if self.basis is None:
-                return np.subtract(block, self.centre, out=out, casting="same_kind")
-            return np.matmul(dense(block) - self.centre, self.basis, out=out)
+            centred = dense(block) - self.centre
+            return centred if self.basis is None else centred @ self.basis
         if self.centre.any():
             block = block - sparse.csr_array(np.ones((block.shape[0], 1))) @ sparse.csr_array([self.centre])
         return self.cache.setdefault(key, block)  # slicing a sparse matrix costs more than a product

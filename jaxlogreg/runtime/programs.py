@@ -14,13 +14,20 @@ import jax
 
 MOST_PROGRAMS = 256
 
+# On a CPU, XLA's older code generator takes half the time, and its code is as quick. Later releases have dropped it.
+OPTIONS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+UNOPTIMISED = OPTIONS | {"xla_backend_optimization_level": 0}
+
 _kernels: weakref.WeakSet[Any] = weakref.WeakSet()
 _lock = threading.Lock()
 _programs = 0
 
 
-def jit(function: Callable[..., Any], **options: Any) -> Any:
-    """`jax.jit` for the engines' kernels. At the bound they all start afresh, and no function of the user's does."""
+def jit(function: Callable[..., Any], is_brief: bool = False, **options: Any) -> Any:
+    """`jax.jit` for the engines' kernels. At the bound they all start afresh, and no function of the user's does.
+
+    Work that `is_brief` skips optimisation, to compile sooner.
+    """
 
     @wraps(function)
     def counted(*arguments: Any, **keywords: Any) -> Any:
@@ -28,7 +35,7 @@ def jit(function: Callable[..., Any], **options: Any) -> Any:
         return function(*arguments, **keywords)
 
     counted.__name__ = getattr(function, "func", function).__name__  # a partial has none, and profiles show it
-    kernel = jax.jit(counted, **options)
+    kernel = jax.jit(counted, compiler_options=UNOPTIMISED if is_brief else OPTIONS, **options)
     with _lock:
         _kernels.add(kernel)
     return kernel

@@ -18,16 +18,11 @@ MOST_TRIALS = 64
 BRIEF_VALUES = 450_000  # optimising code that sees no more than this costs more time than it saves
 SLABS_A_THREAD = 2  # fewer are not worth starting a thread for
 
-UNOPTIMISED: dict[str, Any] = {"xla_backend_optimization_level": 0}
-if jax.__version_info__ < (0, 11):  # later releases have dropped the older code generator, which starts sooner
-    UNOPTIMISED["xla_cpu_use_fusion_emitters"] = False
-
 
 @cache
 def compiled(function: Callable[..., Any], is_brief: bool, mapped: bool = False) -> Callable[..., Any]:
-    """The function under `jit`, and perhaps `vmap`. Brief work skips optimisation, to compile sooner."""
-    options = UNOPTIMISED if is_brief else None
-    return programs.jit(jax.vmap(function) if mapped else function, compiler_options=options)
+    """The function under `jit`, and perhaps `vmap`."""
+    return programs.jit(jax.vmap(function) if mapped else function, is_brief)
 
 
 def map_trials(function: Callable[..., Any], trials: np.ndarray, *trees: Any, into: Any = None) -> Any:

@@ -2,6 +2,7 @@
 
 import importlib
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -16,7 +17,10 @@ from jaxlogreg.runtime.exhaustion import explaining_exhaustion
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+MOST_HELPERS = 1024  # they are started only as they are needed
+
 _limiting = threading.Lock()
+_helpers = ThreadPoolExecutor(MOST_HELPERS, "jaxlogreg")  # kept, since starting a thread costs as much as a small pass
 
 
 @cache
@@ -47,15 +51,32 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: i
     """`work` on each item, with the results in order."""
     if threads == 1 or len(items) == 1:
         return [work(item) for item in items]
-    chosen = jax.default_device.value
+    chosen, waiting = jax.default_device.value, deque(enumerate(items))
+    results: dict[int, Result] = {}
 
-    def on_callers_device(item: Item) -> Result:
-        with jax.default_device(chosen):  # a new thread does not inherit it
-            return work(item)
+    def take_turns() -> None:
+        try:
+            while entry := _next_of(waiting):
+                results[entry[0]] = work(entry[1])
+        finally:
+            waiting.clear()  # after Ctrl-C or an error, no thread begins another item
 
-    pool = ThreadPoolExecutor(threads)
+    def help_out() -> None:
+        with jax.default_device(chosen):  # another thread does not inherit it
+            take_turns()
+
+    # The caller works too, and waits only for helpers that have begun, so nested calls cannot starve one another.
+    with serial_blas():
+        helpers = [_helpers.submit(help_out) for _ in range(threads - 1)]
+        take_turns()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return [results[number] for number in range(len(items))]
+
+
+def _next_of(waiting: deque[Item]) -> Item | None:
     try:
-        with serial_blas():
-            return list(pool.map(on_callers_device, items))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        return waiting.popleft()
+    except IndexError:
+        return None

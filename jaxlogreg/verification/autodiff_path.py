@@ -11,7 +11,7 @@ import numpy as np
 from jaxlogreg import model
 from jaxlogreg.core import losses
 from jaxlogreg.core.theta import unpack
-from jaxlogreg.runtime import slabs
+from jaxlogreg.runtime import programs
 from jaxlogreg.runtime.placement import Placement
 from jaxlogreg.verification import formulas, step_sizes
 from jaxlogreg.verification.formulas import Reference
@@ -33,9 +33,8 @@ def compare(
     )
     nudges = formulas.STEP * np.eye(points[0].size, dtype=dtype).reshape(-1, *points[0].shape)
     nearby = np.r_[points[0] + nudges, points[0] - nudges, step_sizes.nudged(points[0]).astype(dtype)]
-    options = slabs.UNOPTIMISED if Placement.current().on_cpu else None
     with jax.enable_x64(dtype == "float64"):
-        kernel = jax.jit(partial(_by_autodiff, loss), compiler_options=options)
+        kernel = programs.jit(partial(_by_autodiff, loss), is_brief=Placement.current().on_cpu)
         values, gradients, hessians, nudged = jax.device_get(kernel(points, nearby, rows))
 
     points, slack = points.astype(float), max(tolerance, DIFFERENCE_TOLERANCE)

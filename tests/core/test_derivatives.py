@@ -22,7 +22,7 @@ def everything(theta, rows, vector):
         derivatives.hessian(params, rows),
         pack(derivatives.hessian_product(params, rows, unpack(vector))),
         pack(derivatives.pull_back(losses.variances(z, y, rows.weights), rows.X**2)),
-        derivatives.outer_sums(rows.X, losses.pair_spreads(z, y, rows.weights)[None])[0],
+        derivatives.join_pairs(derivatives.grams(rows.X, losses.pair_spreads(z, y, rows.weights))),
     )
 
 
@@ -52,5 +52,5 @@ def test_a_confident_row_keeps_its_residual_and_curvature(z):
     tail = max(1, len(z) - 1) * np.exp(-60)
     own = len(z) // 2
     assert_allclose(losses.slopes(losses.CROSS_ENTROPY, z, y)[own], -tail, rtol=1e-12)
-    hessian = derivatives.outer_sums(np.zeros((1, 0)), losses.pair_curvatures(z, y, one)[None])[0]
+    hessian = derivatives.join_pairs(derivatives.grams(np.zeros((1, 0)), losses.pair_curvatures(z, y, one)))
     assert_allclose(hessian[own, own], tail, rtol=1e-12)

@@ -76,7 +76,7 @@ def test_all_that_stays_on_an_accelerator_shares_half_its_memory(monkeypatch):
         blocks = PlacedBlocks(design, Observed(y), np.ones((8, len(y))), placement)
         with jax.enable_x64(True):
             for size in (256, 512):
-                sums = [np.sum(np.asarray(blocks.rows(span, size).X)) for span in design.spans(size)]
+                sums = [np.sum(np.asarray(blocks.stretch(span, size).values.flat)) for span in design.spans(size)]
                 assert sum(sums) == pytest.approx(X.sum())
         return sum(array.nbytes for array in jax.live_arrays() if not any(array is old for old in before))
 
