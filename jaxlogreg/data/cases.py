@@ -48,7 +48,7 @@ class Outcomes(NamedTuple):
 def weights_of(cells: Cells | None, rows: int, role: str = "weight") -> np.ndarray:
     if cells is None:
         return np.ones(rows)
-    weights = cells.numbers()
+    weights = cells.numbers().copy()  # the caller may change theirs
     if (wrong := ~(weights >= 0)).any():
         cells.refuse(wrong, f"is not a {role}. Give every row a number, 0 or more.")
     if not weights.any():

@@ -14,6 +14,7 @@ from jaxlogreg.core.rows import Observed
 from jaxlogreg.data import account, cases, infer_schema, readers, splitting
 from jaxlogreg.data.cases import Cases
 from jaxlogreg.data.cells import Cells, Conventions
+from jaxlogreg.data.loan import Loan
 from jaxlogreg.data.readers import ParquetTable, Reading, Source
 from jaxlogreg.data.schema import Findings, Label, Schema
 from jaxlogreg.data.survey import Surveyor
@@ -32,6 +33,7 @@ MEMORY_BYTES = 2**29  # a larger matrix from Parquet goes to a temporary file
 class Dataset:
     schema: Schema
     design: Design  # centred
+    loan: Loan  # to be checked by whatever reads the design after the call that made it
     y: np.ndarray
     weights: np.ndarray
     probability: np.ndarray | None  # in place of `y`, which is then the likelier class
@@ -154,6 +156,7 @@ def prepare(X: Any, arrays: Arrays, settings: Settings) -> Dataset:
     return Dataset(
         schema=schema,
         design=design,
+        loan=findings.loan,
         y=used.y,
         weights=used.weights,
         probability=used.probability,
@@ -245,6 +248,7 @@ def _encode(source: Source, schema: Schema, rows: np.ndarray, findings: Findings
     if isinstance(source, Numbers):
         matrix = schema.encode(source, findings)
         if not np.all(np.diff(rows) == 1):
+            findings.loan = Loan()
             return matrix[rows]
         return matrix if len(rows) == source.rows else matrix[rows[0] : rows[-1] + 1]
 

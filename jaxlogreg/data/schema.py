@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxlogreg.data.cells import LARGEST, Cells, Conventions, key
+from jaxlogreg.data.loan import Loan
 from jaxlogreg.data.table import Numbers, Table
 from jaxlogreg.errors import InputError, listing
 from jaxlogreg.runtime.design import Design, Matrix
@@ -47,6 +48,7 @@ class Findings:
     gaps: Counter[str] = field(default_factory=Counter)
     unseen: dict[str, Counter[str]] = field(default_factory=dict)
     assumptions: set[str] = field(default_factory=set)  # about how new rows are laid out
+    loan: Loan = field(default_factory=Loan)  # the matrix, if it was taken as it lies
 
     def about_new_rows(self) -> list[str]:
         return sorted(self.assumptions) + self.about_levels() + self.about_gaps("as in training")
@@ -179,7 +181,9 @@ class Schema:
             )
         elif len(self.columns) > 1 and not set(self.columns) <= set(source.names) and self.rules:
             findings.assumptions.add(f"An array has no names, so its columns were read as {listing(self.columns)}.")
-        refuse_non_finite(matrix, self.columns)
+        findings.loan = Loan.of(matrix)
+        if not findings.loan.is_ordinary:
+            _refuse_non_finite(matrix, self.columns)
         return matrix
 
     def _is_chosen_by_name(self, source: Numbers) -> bool:
@@ -203,7 +207,7 @@ class Schema:
             raise ValueError("a category's fill is none of its levels")
 
 
-def refuse_non_finite(matrix: Matrix, names: list[str]) -> None:
+def _refuse_non_finite(matrix: Matrix, names: list[str]) -> None:
     def is_bad(values: Any) -> bool:
         return bool(values.size) and not -LARGEST <= float(values.min()) <= float(values.max()) <= LARGEST
 
@@ -214,8 +218,6 @@ def refuse_non_finite(matrix: Matrix, names: list[str]) -> None:
         row, column = np.searchsorted(matrix.indptr, entry, "right") - 1, matrix.indices[entry]
     else:
         rows = len(matrix)
-        if not matrix.size:
-            return
         (start,) = Design.of(matrix).fold(lambda span: (span.start if is_bad(matrix[span]) else rows,), min)
         if start == rows:
             return

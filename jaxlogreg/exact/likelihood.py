@@ -1,8 +1,9 @@
 """Labelled rows under several weightings, and the passes over them that give losses and derivatives."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,10 @@ class Likelihood:
     has_baseline: bool
     weights: np.ndarray
     placement: Placement = field(default_factory=Placement.current)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy leaves behind the passes, which hold blocks on the devices."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @property
     def outputs(self) -> int:

@@ -1,5 +1,7 @@
 """The figures of any result, for `plot` and for notebooks."""
 
+import html
+
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -40,4 +42,7 @@ def plot(result: Displayed, name: str | None, axes: Axes | None) -> Figure:
 
 
 def main_figure_as_html(result: Displayed) -> str:
-    return "".join(map(page.figure_in_a_notebook, pictures(result)[:1]))
+    try:
+        return "".join(map(page.figure_in_a_notebook, pictures(result)[:1]))
+    except InputError as error:  # the data have changed, but the rest of the result is still worth showing
+        return f"<p>{html.escape(str(error))}</p>"

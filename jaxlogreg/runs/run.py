@@ -46,6 +46,8 @@ class Run(Displayed):
 
     def __getattr__(self, name: str) -> Any:
         """`best`, `trials`, `coef` and the rest come from the sweep, the cross-validation or the model."""
+        if name == "study" or name.startswith("__"):  # pickle and copy ask before the fields are set
+            raise AttributeError(name)
         return getattr(self.study if hasattr(Study, name) else self.study.headline, name)
 
 

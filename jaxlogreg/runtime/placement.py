@@ -1,10 +1,9 @@
 """The devices of this process, and putting arrays on them."""
 
-from collections.abc import Callable
+import math
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property, wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,8 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxlogreg.runtime import resources
 from jaxlogreg.runtime.exhaustion import explaining_exhaustion
 
-Value = TypeVar("Value")
-
+ALIGNMENT = 64  # bytes: the CPU device copies an array that does not begin on such a boundary
 HOST_WORKSPACE = 256 * 2**20  # bytes of trial state held at once, over all threads
 
 
@@ -69,21 +67,21 @@ class Placement:
         """`count`, rounded up to share evenly among the devices."""
         return count + -count % len(self.devices)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _found_again, ([(device.platform, device.id) for device in self.devices], self.as_accelerator)
 
-def placed_property(compute: Callable[[Any], Value]) -> "cached_property[Value]":
-    """A cached property that is computed on the devices of its owner's `placement`, wherever it is first read."""
 
-    @wraps(compute)
-    def on_own_devices(owner: Any) -> Value:
-        with owner.placement.as_default(), explaining_exhaustion():
-            return compute(owner)
-
-    return cached_property(on_own_devices)
+def _found_again(names: list[tuple[str, int]], as_accelerator: bool) -> Placement:
+    """An unpickled placement: on the same devices if this process has them, and otherwise on its current ones."""
+    known = {(device.platform, device.id): device for device in jax.local_devices()}
+    if all(name in known for name in names):
+        return Placement(tuple(known[name] for name in names), as_accelerator)
+    return Placement.current()
 
 
 def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
-    """An empty array on a 64-byte boundary, which the CPU device uses without a copy."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.empty(size + 64, np.uint8)
-    start = -memory.ctypes.data % 64
+    """An empty array that the CPU device can use without a copy."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % ALIGNMENT
     return memory[start : start + size].view(dtype).reshape(shape)

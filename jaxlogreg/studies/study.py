@@ -106,6 +106,14 @@ def conduct(data: Dataset, settings: Settings, monitor: Monitor) -> Study:
 
 def study_of(result: Displayed) -> Study | None:
     """The study behind a result from Python, or None if it has no data behind it."""
+    source = result if isinstance(result, Sweep) else getattr(result, "origin", None)
+    if source is None:
+        return None
+    with source.data.loan.intact():
+        return _of_result(result)
+
+
+def _of_result(result: Displayed) -> Study | None:
     match result:
         case Sweep():
             return _of_sweep(result)

@@ -56,7 +56,7 @@ class HeldOut:
             return scoring.mean_losses(self.data, part.theta, part.weights, of_seeds)
 
         totals = [part.weights.sum() for part in self.parts]
-        with self.placement.as_default():
+        with self.data.loan.intact(), self.placement.as_default():
             return np.asarray(np.average(list(map(of_part, self.parts)), axis=0, weights=totals))
 
 

@@ -1,7 +1,9 @@
 """The result of a sweep."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property, partial, wraps
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -18,9 +20,9 @@ from jaxlogreg.plan.settings import Settings
 from jaxlogreg.plan.trials import Trial, grouped
 from jaxlogreg.results.classifier import Classifier
 from jaxlogreg.results.display import Displayed, show, show_settings
-from jaxlogreg.runtime.chunks import Monitor
+from jaxlogreg.runtime.chunks import SILENT, Monitor
 from jaxlogreg.runtime.design import Theta
-from jaxlogreg.runtime.placement import Placement, placed_property
+from jaxlogreg.runtime.exhaustion import explaining_exhaustion
 from jaxlogreg.studies import scoring
 from jaxlogreg.studies.sweeps import held_out, status, wording
 from jaxlogreg.studies.sweeps.curves import Curves, final_gaps, measure
@@ -30,6 +32,19 @@ from jaxlogreg.studies.sweeps.rates import RateAdvice, advice_by_optimizer, advi
 
 ALWAYS_SHOWN = ("optimizer", "learning_rate")
 SCORES = ("objective", "train_loss", "train_accuracy", "validation_loss", "validation_accuracy")
+
+Value = TypeVar("Value")
+
+
+def from_the_data(compute: Callable[[Any], Value]) -> "cached_property[Value]":
+    """A property that is computed on first use: from the data as they were, and on the devices that trained."""
+
+    @wraps(compute)
+    def as_in_training(sweep: "Sweep") -> Value:
+        with sweep.data.loan.intact(), sweep.task.placement.as_default(), explaining_exhaustion():
+            return compute(sweep)
+
+    return cached_property(as_in_training)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,13 +58,13 @@ class Sweep(Displayed):
     trained: DescentTrials
     monitor: Monitor
 
-    @property
-    def placement(self) -> Placement:
-        return self.task.placement
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy reports to no run's folder."""
+        return vars(self) | {"monitor": SILENT}
 
     # The trials
 
-    @placed_property
+    @cached_property
     def theta(self) -> Theta:
         return self.task.to_theta(self.trained.points)
 
@@ -68,7 +83,7 @@ class Sweep(Displayed):
             raise InputError("The trajectory was not kept. Pass keep_trajectory=True to sweep.")
         return unpack(self.task.to_theta(self.trained.trajectory))
 
-    @placed_property
+    @from_the_data
     def trials(self) -> pa.Table:
         """A row for each trial: its settings, its status and its final scores."""
         keys = dict.fromkeys([*ALWAYS_SHOWN, "seed", *self.settings.axes])
@@ -81,19 +96,19 @@ class Sweep(Displayed):
             **self.finals,
         })  # fmt: skip
 
-    @placed_property
+    @cached_property
     def history(self) -> pa.Table:
         """A row for each epoch of each trial."""
         trial, epoch = np.nonzero(np.arange(self.trained.objective.shape[1]) < self.trained.epochs_run[:, None])
         scores = {name: getattr(self.trained, name)[trial, epoch] for name in self._scores}
         return pa.table({"trial": trial, "epoch": epoch + 1, **scores})
 
-    @placed_property
+    @from_the_data
     def curves(self) -> pa.Table:
         """The objective, gap and gradient norm of each trial, at steps from 0 to its last."""
         return self.measured.table()
 
-    @placed_property
+    @from_the_data
     def gaps(self) -> pa.Table:
         """`trials`, with each one's gap to the exact optimum and how long it took to come near."""
         steps = self.measured.steps_to(self.settings.train.target_gap)
@@ -112,7 +127,7 @@ class Sweep(Displayed):
 
     # The answer
 
-    @placed_property
+    @from_the_data
     def rates(self) -> pa.Table:
         """The best rate and its safe range, for each optimizer and each combination of the other swept settings."""
         rows = [line.settings | line.figures for line in self.advice]
@@ -140,7 +155,7 @@ class Sweep(Displayed):
         heights = np.where(np.isnan(self.final_gaps), self.finals["objective"], self.final_gaps)
         return min(self.chosen.trials, key=(heights if is_by_objective else self.scores).__getitem__)
 
-    @placed_property
+    @from_the_data
     def best(self) -> Classifier:
         theta, trial = self.theta[self.best_trial], self.grid[self.best_trial]
         chosen, test = plain(self.chosen.settings), scoring.test_scores(self.data, theta, trial["threshold"])
@@ -152,7 +167,7 @@ class Sweep(Displayed):
         }
         return Classifier(self.data.schema, theta, trial["threshold"], details)
 
-    @placed_property
+    @from_the_data
     def exact_test(self) -> dict[str, Any] | None:
         """The test scores of the exact minimum of the chosen setting's objective, if there is one."""
         minimum = self.optimum.minima[self.best_trial]
@@ -215,7 +230,7 @@ class Sweep(Displayed):
 
     # What the answer is made from
 
-    @placed_property
+    @from_the_data
     def finals(self) -> dict[str, np.ndarray]:
         """The scores of each trial's answer. Those of training cover all its rows."""
         at = np.arange(len(self.grid)), np.maximum(self.trained.kept_epoch - 1, 0)
@@ -229,30 +244,30 @@ class Sweep(Displayed):
         """Each trial's log-loss on the validation rows or, if there are none, on the training rows."""
         return self.finals[self._scores[-2]]
 
-    @placed_property
+    @from_the_data
     def optimum(self) -> Optimum:
         return find_optimum(self.data, self.task, self.settings.data.scale, self.grid)
 
-    @placed_property
+    @from_the_data
     def critical_rates(self) -> np.ndarray:
         return critical_rates(self.task, self.grid, self.optimum)
 
-    @placed_property
+    @from_the_data
     def measured(self) -> Curves:
         return measure(self.task, self.grid, self.trained, self.optimum)
 
-    @placed_property
+    @from_the_data
     def final_gaps(self) -> np.ndarray:
         return final_gaps(self.task, self.grid, self.trained, self.optimum)
 
-    @placed_property
+    @from_the_data
     def statuses(self) -> list[str]:
         return status.label_trials(
             self.grid, self.measured, self.final_gaps, self.trained.objective, list(self.settings.axes),
             self.settings.train.target_gap, self._curvature_bound(),
         )  # fmt: skip
 
-    @placed_property
+    @from_the_data
     def ranking(self) -> Ranking:
         train = self.settings.train
         keys = [key for key in dict.fromkeys([*ALWAYS_SHOWN, *self.settings.axes]) if key != "seed"]
@@ -264,16 +279,14 @@ class Sweep(Displayed):
             "steps_to_target": self.measured.steps_to(train.target_gap),
         }
         found = candidates(self.grid, keys, self.statuses, figures, train.target_gap)
-        seeds = [candidate.trials for candidate in found]
-        return Ranking(
-            found, train.select, train.target_gap, bool(len(self.data.split.validation)), lambda: self._held_out(seeds)
-        )
+        judge = partial(self._held_out, [candidate.trials for candidate in found])
+        return Ranking(found, train.select, train.target_gap, bool(len(self.data.split.validation)), judge)
 
-    @placed_property
+    @from_the_data
     def advice(self) -> list[RateAdvice]:
         return advise(self.ranking)
 
-    @placed_property
+    @from_the_data
     def by_optimizer(self) -> dict[str, RateAdvice]:
         return advice_by_optimizer(self.ranking, self.advice)
 
@@ -285,7 +298,8 @@ class Sweep(Displayed):
         first = held_out.on_one_split(self.data, self.task, self.theta, seeds)
         if len(seeds) == 1 or self.settings.train.select == "validation" or not held_out.needs_folds(self.data):
             return first
-        return held_out.with_folds(first, self.task, self.grid, seeds, self.settings.data.split_seed, self.monitor)
+        with self.data.loan.intact():
+            return held_out.with_folds(first, self.task, self.grid, seeds, self.settings.data.split_seed, self.monitor)
 
     def _curvature_bound(self) -> float:
         """The loss bends by at most half the mean square of a scaled row, in any direction."""

@@ -1,0 +1,66 @@
+"""A caller's matrix is read where it lies, and results read it again later. This notices if it has changed."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from jaxlogreg.errors import InputError
+from jaxlogreg.runtime.design import BLOCK_ROWS, Design, Matrix
+
+# A weight for each row of a block. They all differ, so rows that change places change the sums.
+PROBE = np.random.default_rng(0).uniform(1, 2, max(BLOCK_ROWS))
+ORDINARY_SUM = 1e100  # a value near the limit of size gives a larger one, even after cancelling
+
+_checked: ContextVar[Any] = ContextVar("checked", default=None)
+
+
+@dataclass(frozen=True, eq=False)
+class Loan:
+    """A matrix and its fingerprint, which is a checksum of weighted column sums for each block of rows."""
+
+    matrix: Matrix = None  # None if nothing was borrowed
+    fingerprint: tuple[int, ...] = ()
+    is_ordinary: bool = True  # if so, every value is finite and far from the limit of size
+
+    @classmethod
+    def of(cls, matrix: Matrix) -> "Loan":
+        """This costs one pass, at the speed of memory."""
+
+        def visit(block: Matrix) -> tuple[np.ndarray, np.ndarray]:
+            probe = np.resize(PROBE, block.shape[0]).astype(np.promote_types(block.dtype, np.float32))
+            with np.errstate(all="ignore"):
+                # Not by BLAS, whose last bits depend on its number of threads.
+                sums = (probe @ block if sparse.issparse(block) else np.einsum("i,ij->j", probe, block)).astype(float)
+            return np.array([zlib.crc32(sums)]), np.array([np.all(np.abs(sums) < ORDINARY_SUM)])
+
+        if sparse.issparse(matrix) or len(matrix) <= len(PROBE):
+            checksums, are_ordinary = visit(matrix)
+        else:
+            checksums, are_ordinary = Design.of(matrix).fold(lambda span: visit(matrix[span]), np.append)
+        return cls(matrix, tuple(checksums.tolist()), bool(are_ordinary.all()))
+
+    @contextmanager
+    def intact(self) -> Iterator[None]:
+        """Raise on entry if the matrix has changed. Entering again from within costs nothing."""
+        needs_checking = self.matrix is not None and _checked.get() is not self
+        if needs_checking and self.fingerprint != Loan.of(self.matrix).fingerprint:
+            raise InputError(
+                "X has changed since this result was made from it, and the scores and figures that are computed on "
+                "first use would be wrong. Read them before you change X, or pass X.copy()."
+            )
+        token = _checked.set(self)
+        try:
+            yield
+        finally:
+            _checked.reset(token)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickled result has a matrix of its own, and so borrows none."""
+        with self.intact():
+            return Loan, ()
