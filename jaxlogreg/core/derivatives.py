@@ -96,10 +96,11 @@ def join_pairs(pair_grams: Any) -> Any:
     if pairs == 1:
         return pair_grams[0]
     classes = math.isqrt(2 * pairs) + 1
-    same = np.eye(classes, dtype=pair_grams.dtype)[:, :, None, None]
-    between = pair_grams[_pair_numbers(classes, *np.triu_indices(classes, 1))] * (1 - same)
-    blocks = same * between.sum(1, keepdims=True) - between
-    return blocks.swapaxes(1, 2).reshape(classes * terms, classes * terms)
+    numbers, is_same = _pair_numbers(classes, *np.triu_indices(classes, 1)), np.eye(classes, dtype=bool)
+    on_diagonal = pair_grams[numbers[~is_same].reshape(classes, -1)].sum(1)
+    blocks = pair_grams.__array_namespace__().concat([-pair_grams, on_diagonal])
+    numbers[is_same] = pairs + np.arange(classes)
+    return blocks[numbers[:, None, :], np.arange(terms, dtype=np.int32)[None, :, None]].reshape(classes * terms, -1)
 
 
 def _pair_numbers(size: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -10,6 +10,9 @@ from jaxlogreg.core import lasso
 from jaxlogreg.core.penalties import Penalty
 
 MAX_SWAPS = 40  # an unfinished search still gives a descent direction, and the next round goes on from there
+LEAST_FIRM = 150  # with fewer terms in use, a factorisation costs less than setting them aside
+DOUBTFUL = 0.15  # the share of the terms in use, the smallest, that are not taken to be firm
+STILL_FIRM = 0.5  # if some firm term does cross zero, so might any that keeps less than this part of itself
 LEAST_ENTERING = 10
 GROWTH = 0.5  # of the free terms: how many more may enter in one swap
 SLOPE_ROUNDING = 1e-13  # a smaller slope, relative to l1, is no reason to enter
@@ -19,6 +22,11 @@ DAMPING_GROWTH = 1e3  # after each failure to factorise
 
 def solve(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
     """Solve a positive semi-definite system, damped as little as lets it be factorised."""
+    return np.asarray(lapack.dpotrs(_factorise(matrix), vector, lower=True)[0]) if len(vector) else vector
+
+
+def _factorise(matrix: np.ndarray) -> np.ndarray:
+    """The Cholesky factor, in the lower triangle."""
     damping, diagonal = DAMPING, matrix.diagonal()
     diagonal = np.where(diagonal > np.finfo(float).tiny, diagonal, 1)
     while damping <= 1:
@@ -26,9 +34,9 @@ def solve(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
         damped.flat[:: len(matrix) + 1] += damping * diagonal
         factor, failed = lapack.dpotrf(damped.T, lower=True, overwrite_a=True, clean=False)
         if not failed:
-            return np.asarray(lapack.dpotrs(factor, vector, lower=True)[0])
+            return np.asarray(factor)
         damping *= DAMPING_GROWTH
-    return vector / diagonal
+    return np.diag(np.sqrt(diagonal))
 
 
 def widened_support(slope: np.ndarray, point: np.ndarray, l1: np.ndarray, growth: float) -> np.ndarray:
@@ -41,7 +49,48 @@ def widened_support(slope: np.ndarray, point: np.ndarray, l1: np.ndarray, growth
 
 
 def newton_step(hessian: np.ndarray, gradient: np.ndarray, point: np.ndarray, l1: np.ndarray) -> np.ndarray:
-    """The Δ that minimises gradient·Δ + ΔᵀHΔ/2 + Σ l1·|point + Δ|."""
+    """The Δ that minimises gradient·Δ + ΔᵀHΔ/2 + Σ l1·|point + Δ|.
+
+    Most of a large set are firm: far enough from zero to keep their signs. They are factorised once, and follow
+    the others, among which the swaps are cheap.
+    """
+    if np.count_nonzero(point) < LEAST_FIRM:
+        return _by_swaps(hessian, gradient, point, l1)
+    sizes = np.where(l1 == 0, np.inf, np.abs(point) * np.sqrt(np.abs(hessian.diagonal())))
+    is_firm = sizes > np.quantile(sizes[point != 0], DOUBTFUL, method="lower")
+    while is_firm.sum() > len(point) / 2:
+        step = _with_firm_signs(hessian, gradient, point, l1, is_firm)
+        remaining = np.where(is_firm & (l1 > 0), 1 + step / np.where(is_firm & (l1 > 0), point, 1), 1)
+        if remaining.min() >= 0:
+            return step
+        is_firm &= remaining > STILL_FIRM
+    return _by_swaps(hessian, gradient, point, l1)
+
+
+def _with_firm_signs(
+    hessian: np.ndarray, gradient: np.ndarray, point: np.ndarray, l1: np.ndarray, is_firm: np.ndarray
+) -> np.ndarray:
+    """The step if the firm terms met no kink at zero. The others then see the Schur complement of the Hessian."""
+    firm, loose = np.flatnonzero(is_firm), np.flatnonzero(~is_firm)
+    of_firm = hessian[firm]
+    factor = _factorise(of_firm.take(firm, 1))
+    slope = gradient[firm] + l1[firm] * np.sign(point[firm])
+    both, _ = lapack.dtrtrs(factor, np.column_stack([slope, of_firm.take(loose, 1)]), lower=True)
+    pull, coupling = both[:, 0], both[:, 1:]
+    curvature = _among(hessian, loose) - coupling.T @ coupling
+    curvature.flat[:: len(loose) + 1] += DAMPING * hessian.diagonal()[loose]  # as much as the subtraction has lost
+    step = np.empty_like(point)
+    step[loose] = _by_swaps(curvature, gradient[loose] - pull @ coupling, point[loose], l1[loose])
+    step[firm], _ = lapack.dtrtrs(factor, -pull - coupling @ step[loose], lower=True, trans=True)
+    return step
+
+
+def _among(matrix: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    return matrix[terms].take(terms, 1)
+
+
+def _by_swaps(hessian: np.ndarray, gradient: np.ndarray, point: np.ndarray, l1: np.ndarray) -> np.ndarray:
+    """Terms enter and leave the free set, a few at a time, with a factorisation for each swap."""
     penalty, target, is_settled = Penalty(l1, None), point.copy(), False
     for _ in range(MAX_SWAPS):
         slope = penalty.least_subgradient(gradient + hessian @ (target - point), target)
@@ -50,7 +99,7 @@ def newton_step(hessian: np.ndarray, gradient: np.ndarray, point: np.ndarray, l1
         if is_settled and not np.any((target[free] == 0) & (signs[free] != 0)):
             break
         while True:
-            curvature = hessian[free][:, free]
+            curvature = _among(hessian, free)
             move = -solve(curvature, slope[free])
             backwards = (target[free] == 0) & (move * signs[free] < 0)
             if not backwards.any():

@@ -1,14 +1,15 @@
 """Trials in, optima out. This file cuts the trials into chunks, and sets each up as a problem."""
 
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from jaxlogreg.core.penalties import Penalty, centre_classes
 from jaxlogreg.core.theta import outputs_of
-from jaxlogreg.exact import penalised, rank, unpenalised
+from jaxlogreg.exact import penalised, rank, starts, unpenalised
 from jaxlogreg.exact.problem import FitStatus, Problem
+from jaxlogreg.exact.starts import Start
 from jaxlogreg.exact.task import ExactTask, ExactTrials
 from jaxlogreg.exact.unpenalised import Verdict
 from jaxlogreg.plan.scaling import scaling_of
@@ -33,12 +34,13 @@ def solve(
     members = []
     for is_penalised in (False, True):
         trials = np.flatnonzero((strengths.l1 + strengths.l2 > 0) == is_penalised)
+        if not len(trials):
+            continue
         trials = trials[np.lexsort((strengths.l2[trials], strengths.l1[trials]))]
-        pieces = -(-len(trials) // chunk_size(task, is_penalised))
-        for part in np.array_split(trials, pieces) if pieces else []:
-            run = partial(_solve_chunk, task, weights, weighting[part], slabs.take(strengths, part))
-            work.append(Chunk(f"exact-{len(work)}", len(part) / len(weighting), run))
-            members += part.tolist()
+        family = _Family(task, weights, weighting[trials], slabs.take(strengths, trials), is_penalised)
+        for part in np.array_split(np.arange(len(trials)), -(-len(trials) // chunk_size(task, is_penalised))):
+            work.append(Chunk(f"exact-{len(work)}", len(part) / len(weighting), partial(family.solve, part)))
+        members += trials.tolist()
     with serial_blas():
         return slabs.take(run_chunks(work, ExactTrials, monitor, collective=True), np.argsort(members))
 
@@ -61,22 +63,42 @@ def _is_explicit(task: ExactTask, is_penalised: bool) -> bool:
     return not is_penalised or size <= np.clip(design.rows, *EXPLICIT_COEFFICIENTS)
 
 
-def _solve_chunk(
-    task: ExactTask, weights: np.ndarray, weighting: np.ndarray, strengths: Penalty, tick: Tick
-) -> ExactTrials:
-    """Trials that are all penalised, or all not."""
-    is_penalised, design = bool(strengths.l1[0] + strengths.l2[0] > 0), task.design
-    columns = np.arange(design.width) if is_penalised else rank.independent_columns(design, weights.sum(0))
-    reduced = task if len(columns) == design.width else replace(task, design=design.select(columns))
-    problem = _problem(reduced, weights, weighting, strengths, is_penalised)
-    if is_penalised:
-        order = np.unique(np.column_stack(strengths), axis=0, return_inverse=True)[1]
-        minima = penalised.solve(problem, order, _is_explicit(task, is_penalised), task.tol)
-        status = np.where(minima.converged, FitStatus.CONVERGED, FitStatus.UNCONVERGED)
-        verdict = Verdict(minima, status, np.zeros((len(problem), design.width + 1)))
-    else:
-        verdict = unpenalised.solve(problem, task.tol)
-    return _over_all_terms(verdict, problem, np.isin(np.arange(-1, design.width), [-1, *columns]))
+@dataclass(frozen=True)
+class _Family:
+    """Trials that are all penalised, or all not, in the order of their strengths. Its chunks share their anchors."""
+
+    task: ExactTask
+    weights: np.ndarray
+    weighting: np.ndarray
+    strengths: Penalty
+    is_penalised: bool
+
+    def solve(self, chunk: np.ndarray, tick: Tick) -> ExactTrials:
+        task, design, is_penalised = self.task, self.task.design, self.is_penalised
+        columns = np.arange(design.width) if is_penalised else rank.independent_columns(design, self.weights.sum(0))
+        reduced = task if len(columns) == design.width else replace(task, design=design.select(columns))
+        strengths = slabs.take(self.strengths, chunk)
+        problem = _problem(reduced, self.weights, self.weighting[chunk], strengths, is_penalised)
+        if is_penalised:
+            minima = penalised.solve(problem, _is_explicit(task, True), task.tol, partial(self._from_anchors, chunk))
+            status = np.where(minima.converged, FitStatus.CONVERGED, FitStatus.UNCONVERGED)
+            verdict = Verdict(minima, status, np.zeros((len(problem), design.width + 1)))
+        else:
+            verdict = unpenalised.solve(problem, task.tol)
+        is_kept = np.zeros(design.width + 1, bool)
+        is_kept[0] = is_kept[1 + columns] = True
+        return _over_all_terms(verdict, problem, is_kept)
+
+    def _from_anchors(self, chunk: np.ndarray) -> Start:
+        anchors, positions = self._anchors
+        return anchors.between(positions[chunk])
+
+    @cached_property
+    def _anchors(self) -> tuple[Start, np.ndarray]:
+        chosen, positions = starts.choose_anchors(self.strengths)
+        pooled, strengths = self.weights.mean(0, keepdims=True), slabs.take(self.strengths, chosen)
+        pilot = _problem(self.task, pooled, np.zeros(len(chosen), int), strengths, is_penalised=True)
+        return starts.solve_roughly(pilot, self.task.design.rows, _is_explicit(self.task, True)), positions
 
 
 def _problem(

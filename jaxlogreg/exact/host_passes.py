@@ -39,8 +39,19 @@ def _pull_back(slopes: np.ndarray, block: Matrix) -> Points:
 
 def _grams(block: Matrix, weights: np.ndarray) -> np.ndarray:
     """Xᵀ·diag(w)·X for each row w of weights. BLAS halves the work when both factors are the same array."""
-    scaled = (block * np.sqrt(each)[:, None] for each in weights)
-    return np.array([dense(each.T @ each) for each in scaled])
+    if not sparse.issparse(block):
+        return _stacked([scaled.T @ scaled for scaled in (block * np.sqrt(each)[:, None] for each in weights)])
+    columns, grams = block.T.tocsr(), np.zeros((len(weights), block.shape[1], block.shape[1]))
+    values = columns.data
+    for each, gram in zip(weights, grams, strict=True):
+        columns.data = values * each[columns.indices]
+        (columns @ block).toarray(out=gram)
+    return grams
+
+
+def _stacked(arrays: list[np.ndarray]) -> np.ndarray:
+    """Along a new first axis, without a copy of a lone array."""
+    return arrays[0][None] if len(arrays) == 1 else np.stack(arrays)
 
 
 @cache
@@ -97,13 +108,15 @@ class HostPasses:
         return times
 
     def hessians(self, points: Points, weighting: np.ndarray) -> np.ndarray:
+        terms = points.shape[-1]
+
         def visit(span: slice, slab: slice, block: Matrix) -> list[np.ndarray]:
             (by_pair,) = self._by_row(losses.pair_curvatures, span, weighting[slab], trial_logits(block, points[slab]))
             whole = with_ones(block)
-            return [np.array([derivatives.join_pairs(_grams(whole, weights)) for weights in by_pair])]
+            return [_grams(whole, by_pair.reshape(-1, whole.shape[0])).reshape(*by_pair.shape[:2], terms, terms)]
 
         threads = 1 + HOST_WORKSPACE // (8 * len(points) * points[0].size ** 2)  # each holds a sum of its own
-        return self._total(visit, len(points), threads)[0]
+        return _stacked([derivatives.join_pairs(own) for own in self._total(visit, len(points), threads)[0]])
 
     def group_gradients(self, point: Points, groups: np.ndarray, count: int) -> np.ndarray:
         """(groups, outputs, terms), for one trial under the first weighting."""
@@ -135,7 +148,8 @@ class HostPasses:
 
         def visit_block(span: slice) -> tuple[np.ndarray, ...]:
             block = self._design.block(span)
-            return tuple(map(np.concatenate, zip(*(visit(span, slab, block) for slab in slabs), strict=True)))
+            found = [visit(span, slab, block) for slab in slabs]
+            return tuple(found[0] if len(found) == 1 else map(np.concatenate, zip(*found, strict=True)))
 
         threads = min(self._placement.threads, most_threads or self._placement.threads)
         return list(self._design.fold(visit_block, size=self._size, threads=threads))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxlogreg.core.newton import Stop
+from jaxlogreg.core.penalties import Penalty
 from jaxlogreg.exact import streamed
 from jaxlogreg.exact.matrix_steps import MatrixSteps
 from jaxlogreg.exact.problem import Problem
@@ -30,14 +31,27 @@ class Start(NamedTuple):
     points: Points
     hessians: np.ndarray | None  # of the loss, if steps are to use matrices and any are known
 
+    def between(self, positions: np.ndarray) -> "Start":
+        """The starts of trials that lie at these positions among the anchors that this one holds."""
+        below = positions.astype(int)
+        above, part = np.minimum(below + 1, len(self.points) - 1), (positions - below)[:, None, None]
+        return Start._make(None if each is None else each[below] * (1 - part) + each[above] * part for each in self)
 
-def warm_start(problem: Problem, order: np.ndarray, explicit: bool) -> Start:
-    """A start for each trial. `order` ranks their penalties, and `explicit` says whether steps will use matrices.
 
-    Many trials start from a few anchors, solved on their pooled weights. Those start from a subsample.
+def are_many(problem: Problem) -> bool:
+    """Whether the trials are best started from a few anchors, which are solved on their pooled weights."""
+    return len(problem) > ANCHORS or len(problem.likelihood.weights) > 1
+
+
+def warm_start(problem: Problem, explicit: bool) -> Start:
+    """A start for each trial: from one anchor if many share their penalty, and otherwise from a subsample.
+
+    `explicit` says whether steps will use matrices.
     """
-    if len(problem) > ANCHORS or len(problem.likelihood.weights) > 1:
-        return _from_anchors(problem, order, explicit)
+    if are_many(problem):
+        pooled = replace(problem.likelihood, weights=problem.likelihood.weights.mean(0, keepdims=True))
+        anchor = replace(problem.subset(np.arange(1)), likelihood=pooled, weighting=np.zeros(1, int))
+        return solve_roughly(anchor, problem.design.rows, explicit).between(np.zeros(len(problem)))
     likelihood, terms = problem.likelihood, problem.design.width + 1
     rows, size = np.flatnonzero(likelihood.weights[0]), max(SAMPLE_LEAST_ROWS, SAMPLE_ROWS_PER_TERM * terms)
     if not explicit or len(rows) < SAMPLE_WORTHWHILE * size:
@@ -46,7 +60,7 @@ def warm_start(problem: Problem, order: np.ndarray, explicit: bool) -> Start:
     weights = likelihood.weights[:, rows] / likelihood.weights[:, rows].sum()
     design, observed = problem.design.subsample(rows), likelihood.observed.take(rows)
     sample = replace(likelihood, design=design, observed=observed, weights=weights)
-    return _solve_roughly(replace(problem, likelihood=sample), problem.design.rows, explicit)
+    return solve_roughly(replace(problem, likelihood=sample), problem.design.rows, explicit)
 
 
 def intercepts_only(problem: Problem) -> Points:
@@ -62,17 +76,15 @@ def intercepts_only(problem: Problem) -> Points:
     return points
 
 
-def _from_anchors(problem: Problem, order: np.ndarray, explicit: bool) -> Start:
-    places, examples = np.unique(order, return_index=True)
-    chosen = np.unique(np.linspace(0, len(places) - 1, ANCHORS).round().astype(int))
-    pooled = replace(problem.likelihood, weights=problem.likelihood.weights.mean(0, keepdims=True))
-    pilot = replace(problem.subset(examples[chosen]), likelihood=pooled, weighting=np.zeros(len(chosen), int))
-    points, hessians = _solve_roughly(pilot, problem.design.rows, explicit)
-    position = np.interp(order, places[chosen], np.arange(len(chosen)))
-    return Start(_between(points, position), None if hessians is None else _between(hessians, position))
+def choose_anchors(strengths: Penalty) -> tuple[np.ndarray, np.ndarray]:
+    """A few trials that span the sorted strengths, and the position of every trial among them."""
+    is_new = np.diff(np.column_stack(strengths), axis=0, prepend=np.nan).any(1)
+    distinct, ranks = np.flatnonzero(is_new), is_new.cumsum() - 1
+    chosen = np.unique(np.linspace(0, len(distinct) - 1, ANCHORS).round().astype(int))
+    return distinct[chosen], np.interp(ranks, chosen, np.arange(len(chosen)))
 
 
-def _solve_roughly(pilot: Problem, rows: int, explicit: bool) -> Start:
+def solve_roughly(pilot: Problem, rows: int, explicit: bool) -> Start:
     # A slight ridge keeps a pilot finite where its rows are separated, and stands in for a rare level or an
     # outlier that a subsample has missed.
     reach, everyone = pilot.terms.reach, np.arange(len(pilot))
@@ -81,16 +93,10 @@ def _solve_roughly(pilot: Problem, rows: int, explicit: bool) -> Start:
     terms = pilot.terms._replace(penalty=penalty, origin=np.zeros_like(reach))
     pilot = replace(pilot, terms=terms, prior_weight=np.zeros(len(pilot)))
 
-    start, hessians = warm_start(pilot, everyone, explicit)
+    start, hessians = warm_start(pilot, explicit)
     steps = MatrixSteps(pilot, hessians, must_prove=False) if explicit else WideSteps(pilot)
     stop = Stop(enough=PILOT_TOL * reach / terms.unit, needed=np.inf, small_step=PILOT_STEP, noisy_step=0.0)
     points = streamed.minimise(pilot, start, steps, stop, PILOT_ROUNDS).points
     if not explicit:
         return Start(points, None)
     return Start(points, pilot.hessians(points, everyone) + np.diag(np.tile(ridge[0], pilot.likelihood.outputs)))
-
-
-def _between(anchors: np.ndarray, position: np.ndarray) -> np.ndarray:
-    below = position.astype(int)
-    part = (position - below).reshape(-1, *[1] * (anchors.ndim - 1))
-    return anchors[below] * (1 - part) + anchors[np.minimum(below + 1, len(anchors) - 1)] * part

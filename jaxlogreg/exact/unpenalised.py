@@ -35,7 +35,7 @@ def solve(problem: Problem, tol: float | None) -> Verdict:
     if resident.suits(problem):
         minima = resident.minimise(problem, _stop(problem, tol), EASY_ROUNDS, must_prove=True)
     else:
-        minima = _to_rest(problem, starts.warm_start(problem, np.zeros(len(problem), int), explicit=True), tol)
+        minima = _to_rest(problem, starts.warm_start(problem, explicit=True), tol)
     verdict = _judge(problem, minima)
     if problem.is_firth and (trimmed := _without_far_rows(problem)):
         # Firth's objective is not convex: beside a far row it has a second, usually poorer, minimum near zero.

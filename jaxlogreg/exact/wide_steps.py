@@ -11,8 +11,8 @@ from jaxlogreg.exact.streamed import Proposal
 from jaxlogreg.runtime import slabs
 from jaxlogreg.runtime.design import Points
 
-MAX_WORKING_SET = 1000
-MAX_WORKING_OPERATIONS = 2e9
+MAX_WORKING_SET = 2500
+MAX_WORKING_OPERATIONS = 1e10
 GROWTH = (0.1, 1)  # the least and the most by which a working set outgrows the terms in use
 
 
@@ -57,6 +57,6 @@ class WideSteps:
         (hessian,) = narrow.host_hessians(point[None, :, used], problem.weighting[[trial]])
         if len(point) > 1:
             places = output * len(used) + place
-            hessian = hessian[np.ix_(places, places)]
+            hessian = hessian[places].take(places, 1)
         np.einsum("ii->i", hessian)[:] += problem.penalty.l2[trial].flat[terms]
         return hessian

@@ -25,10 +25,12 @@ class Slice:
     def __init__(self, result: Path | CrossValidation) -> None:
         strengths = {"l1": result.l1, "l2": result.l2}
         self.other, self.name = sorted(strengths, key=lambda key: (len(set(strengths[key])), strengths[key].any()))
-        self.held = strengths[self.other][result.best_index if isinstance(result, CrossValidation) else 0]
+        through = result.best_index if isinstance(result, CrossValidation) else result.failed.argmin()
+        self.held = strengths[self.other][through]
         self.slices = len(set(strengths[self.other]))
         along = strengths[self.name]
-        self.members = np.array([at for at in np.argsort(along) if strengths[self.other][at] == self.held])
+        is_member = (strengths[self.other] == self.held) & ~result.failed
+        self.members = np.argsort(along)[is_member[np.argsort(along)]]
         self.zero_at = None if along.all() else min(along[along > 0], default=10) / 10
         self.places = np.where(along > 0, along, self.zero_at or 0)
         self.x = self.places[self.members]

@@ -34,7 +34,8 @@ def map_trials(function: Callable[..., Any], trials: np.ndarray, *trees: Any, in
     placement, leaves = Placement.current(), jax.tree.leaves(trees)
     values = max(leaf[0].size for leaf in leaves)
     is_brief = placement.on_cpu and len(leaves[0]) * values <= BRIEF_VALUES
-    size = min(MOST_TRIALS, power_of_two_under((BRIEF_SLAB_VALUES if is_brief else SLAB_VALUES) // values))
+    fitting = power_of_two_under((BRIEF_SLAB_VALUES if is_brief else SLAB_VALUES) // values)
+    size = 1 if len(leaves[0]) == 1 else min(MOST_TRIALS, fitting)
     kernel = compiled(function, is_brief, mapped=True)
 
     def run(slab: np.ndarray) -> Any:

@@ -117,8 +117,13 @@ def fit_dataset(data: Dataset, settings: Settings) -> tuple[Classifier, Fits]:
     return classifier_of(data, settings, fits, 0), fits
 
 
-def require_answers(data: Dataset, task: ExactTask, fits: Fits, weights: np.ndarray | None = None) -> None:
-    """Raise unless every trial has converged. Given `weights`, the trials take those weightings in turn."""
+def require_answers(
+    data: Dataset, task: ExactTask, fits: Fits, weights: np.ndarray | None = None, may_stall: bool = False
+) -> None:
+    """Raise unless every trial has converged, or has merely stalled if it `may_stall`.
+
+    Given `weights`, the trials take those weightings in turn.
+    """
     weights = data.training_weights[None] if weights is None else weights
     for trial in np.flatnonzero(fits.found.status != FitStatus.CONVERGED):
         rows = "" if "fold" not in fits.columns else f" when fold {fits.columns['fold'][trial]} is held out"
@@ -138,11 +143,13 @@ def require_answers(data: Dataset, task: ExactTask, fits: Fits, weights: np.ndar
                 raise InputError(
                     f"A term is constant or collinear{rows}, so it has no estimate.", "Use strengths above 0."
                 )
-        raise ConvergenceError(
-            f"The fit did not converge{rows}: its residual is {fits.found.residual[trial]:.2g}. "
-            "The problem is too ill-conditioned for float64.",
-            "A larger --l2 will cure that.",
-        )
+        if not may_stall:
+            raise ConvergenceError(
+                f"The fit did not converge{rows}: it stopped making progress after {fits.found.passes[trial]:,} "
+                f"passes, at a residual of {fits.found.residual[trial]:.2g}. Its objective is too flat along some "
+                "direction, as it is for nearly collinear columns or nearly separated classes.",
+                "A larger --l2 will cure that.",
+            )
 
 
 def classifier_of(data: Dataset, settings: Settings, fits: Fits, trial: int) -> Classifier:

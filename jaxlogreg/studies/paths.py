@@ -3,7 +3,7 @@
 import itertools
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,8 @@ from jaxlogreg.core.penalties import Penalty
 from jaxlogreg.core.theta import unpack
 from jaxlogreg.data import readers, splitting
 from jaxlogreg.data.dataset import Dataset
-from jaxlogreg.errors import DataWarning, InputError
+from jaxlogreg.errors import DataWarning, InputError, listing
+from jaxlogreg.exact.problem import FitStatus
 from jaxlogreg.exact.task import ExactTask
 from jaxlogreg.plan.axes import AUTO
 from jaxlogreg.plan.scaling import scaling_of
@@ -24,6 +25,7 @@ from jaxlogreg.results import prediction
 from jaxlogreg.results.classifier import Classifier
 from jaxlogreg.results.display import Displayed, show, show_settings
 from jaxlogreg.runtime.chunks import SILENT, Monitor
+from jaxlogreg.runtime.design import Theta
 from jaxlogreg.studies import inputs, scoring
 from jaxlogreg.studies.fit import Fits, Origin, classifier_of, require_answers, solve_strengths, solve_trials, task_of
 
@@ -33,8 +35,37 @@ MAX_FOLDS = 1000
 NO_GAIN = 1e-3  # of the log-loss
 
 
+class OverStrengths(Displayed):
+    """What a path and its cross-validation share."""
+
+    l1: np.ndarray
+    l2: np.ndarray
+    intercept: np.ndarray
+    origin: Origin
+
+    @property
+    def trials(self) -> pa.Table:
+        return self.origin.fits.trials
+
+    @property
+    def failed(self) -> np.ndarray:
+        """For each strength, whether a fit stalled short of its optimum. Its coefficients are then NaN."""
+        return np.asarray(np.isnan(self.intercept).reshape(len(self.l1), -1).any(1))
+
+    def about_failures(self) -> list[str]:
+        failed = [_strengths(self.l1[at], self.l2[at]) for at in np.flatnonzero(self.failed)]
+        note = (
+            f"There is no answer at {listing(failed)}: a fit stopped making progress short of its optimum, so its "
+            "coefficients are NaN. The other strengths are unaffected. A larger l2 will cure it."
+        )
+        return [note] if failed else []
+
+
+Result = TypeVar("Result", bound=OverStrengths)
+
+
 @dataclass(frozen=True, repr=False)
-class Path(Displayed):
+class Path(OverStrengths):
     """`coef` is (strengths, columns), in the order given."""
 
     l1: np.ndarray
@@ -44,19 +75,19 @@ class Path(Displayed):
     origin: Origin
 
     @property
-    def trials(self) -> pa.Table:
-        return self.origin.fits.trials
+    def answer(self) -> str:
+        return f"Exact fits at {np.sum(~self.failed)} strengths."
 
     @property
-    def answer(self) -> str:
-        return f"Exact fits at {len(self.l1)} strengths."
+    def notes(self) -> list[str]:
+        return self.about_failures()
 
     def summary(self) -> pa.Table:
         return self.trials
 
 
 @dataclass(frozen=True, repr=False)
-class CrossValidation(Displayed):
+class CrossValidation(OverStrengths):
     """`scores` is the held-out log-loss (strengths, folds), and `coef` is (strengths, folds, columns)."""
 
     l1: np.ndarray
@@ -69,10 +100,6 @@ class CrossValidation(Displayed):
     simplest_index: int  # the strongest penalty within one standard error of that
     best: Classifier  # both are refitted on all training rows
     simplest: Classifier
-
-    @property
-    def trials(self) -> pa.Table:
-        return self.origin.fits.trials
 
     @property
     def answer(self) -> str:
@@ -90,6 +117,9 @@ class CrossValidation(Displayed):
 
     @property
     def notes(self) -> list[str]:
+        return self.about_failures() + self._about_the_choice()
+
+    def _about_the_choice(self) -> list[str]:
         edges = [
             name
             for name, axis in (("l1", self.l1), ("l2", self.l2))
@@ -109,7 +139,7 @@ class CrossValidation(Displayed):
             " and ".join(["minimum"] * (at == self.best_index) + ["one standard error"] * (at == self.simplest_index))
             for at in range(len(self.l1))
         ]
-        nonzero = (self.coef != 0).reshape(*self.scores.shape, -1).sum(2).mean(1)
+        nonzero = np.where(self.failed, np.nan, (self.coef != 0).reshape(*self.scores.shape, -1).sum(2).mean(1))
         figures = {"log_loss": self.scores.mean(1), "std_error": _standard_errors(self.scores), "nonzero": nonzero}
         return pa.table({"l1": self.l1, "l2": self.l2, **figures, "choice": choice})
 
@@ -130,8 +160,10 @@ def path(X: Any, y: Any = None, **settings: Any) -> Path:
         raise InputError("A path has no folds. Use cross_validate.")
     data, parsed = inputs.prepare(X, y, _with_an_axis(settings), descent=False)
     fits = solve_strengths(data, _path_task(data, parsed), *_strength_grid(data, parsed))
-    require_answers(data, task_of(data, parsed), fits)
-    return Path(fits.columns["l1"], fits.columns["l2"], *unpack(fits.found.theta), Origin.of(data, parsed, fits))
+    (theta,) = _answers(data, parsed, fits, data.training_weights[None]).swapaxes(0, 1)
+    return _warning_of_failures(
+        Path(fits.columns["l1"], fits.columns["l2"], *unpack(theta), Origin.of(data, parsed, fits))
+    )
 
 
 def cross_validate(X: Any, y: Any = None, *, folds: Any = 5, **settings: Any) -> CrossValidation:
@@ -157,7 +189,7 @@ def cross_validate(X: Any, y: Any = None, *, folds: Any = 5, **settings: Any) ->
     if own is not None and data.groups is not None:
         for note in splitting.about_divided_groups([data.groups[own == name] for name in np.unique(own)], "folds"):
             warnings.warn(note, DataWarning, stacklevel=2)
-    return cross_validate_dataset(data, parsed, SILENT, own)
+    return _warning_of_failures(cross_validate_dataset(data, parsed, SILENT, own))
 
 
 def cross_validate_dataset(
@@ -182,17 +214,32 @@ def cross_validate_dataset(
     )
     found = solve_trials(_path_task(data, settings), weights, weighting, Penalty(**each), monitor)
     fits = Fits({**each, "fold": names[weighting]}, found)
-    require_answers(data, task_of(data, settings), fits, weights)
-    theta = found.theta.reshape(len(l1), len(names), *found.theta.shape[1:])
+    theta = _answers(data, settings, fits, weights)
     held_out = weigh_classes(held_out, data.y, settings.model.class_weight)
     scores = np.column_stack([scoring.mean_losses(data, theta[:, at], weights) for at, weights in enumerate(held_out)])
     fits.columns["log_loss"] = scores.ravel()
 
-    best, simplest = int(scores.mean(1).argmin()), simplest_within_one_error(scores, l1, l2, np.arange(len(l1)))
+    solved = np.flatnonzero(~np.isnan(scores).any(1))
+    best, simplest = int(np.nanargmin(scores.mean(1))), simplest_within_one_error(scores, l1, l2, solved)
     refits = solve_strengths(data, task_of(data, settings), l1[[best, simplest]], l2[[best, simplest]])
     require_answers(data, task_of(data, settings), refits)
     models = classifier_of(data, settings, refits, 0), classifier_of(data, settings, refits, 1)
     return CrossValidation(l1, l2, scores, *unpack(theta), Origin.of(data, settings, fits), best, simplest, *models)
+
+
+def _answers(data: Dataset, settings: Settings, fits: Fits, weights: np.ndarray) -> Theta:
+    """θ for each strength and weighting. A strength at which some fit has stalled gets NaN, and spoils no other."""
+    has_stalled = (fits.found.status != FitStatus.CONVERGED).reshape(-1, len(weights)).any(1)
+    require_answers(data, task_of(data, settings), fits, weights, may_stall=not has_stalled.all())
+    theta = fits.found.theta.reshape(len(has_stalled), len(weights), *fits.found.theta.shape[1:])
+    theta[has_stalled] = np.nan
+    return theta
+
+
+def _warning_of_failures(result: Result) -> Result:
+    for note in result.about_failures():
+        warnings.warn(note, DataWarning, stacklevel=3)
+    return result
 
 
 def simplest_within_one_error(scores: np.ndarray, l1: np.ndarray, l2: np.ndarray, among: np.ndarray) -> int:
