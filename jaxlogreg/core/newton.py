@@ -156,8 +156,7 @@ def aim(state: State, new: Direction, terms: Terms, stop: Stop) -> State:
     """Take up the new direction after a move, stop if it is negligible, and place the next candidate."""
     has_stalled = (new.size < stop.noisy_step) & (new.size > state.direction.size / 2)
     is_negligible = new.is_trusted & ((new.size < stop.small_step) | has_stalled)
-    is_level = jnp.all(residuals(state.gradient, state.theta, terms) <= stop.needed)
-    converged = state.converged | (state.has_moved & is_negligible & is_level)
+    converged = state.converged | (state.has_moved & is_negligible & is_level(state, terms, stop))
 
     direction = Direction._make(jnp.where(state.has_moved, *pair) for pair in zip(new, state.direction, strict=True))
     length = jnp.where(state.has_moved, 1, state.length)
@@ -169,6 +168,11 @@ def aim(state: State, new: Direction, terms: Terms, stop: Stop) -> State:
         converged=converged,
         running=state.running & ~converged,
     )
+
+
+def is_level(state: State, terms: Terms, stop: Stop) -> Flag:
+    """Whether the residuals are small enough for a negligible step to end the fit."""
+    return jnp.all(residuals(state.gradient, state.theta, terms) <= stop.needed)
 
 
 def residuals(gradient: ByTerm, theta: ByTerm, terms: Terms) -> ByTerm:

@@ -49,6 +49,9 @@ class Resident(NamedTuple):
         return Evaluation(loss, pack(gradient))
 
     def direction(self, state: State) -> Direction:
+        return jax.lax.cond(state.has_moved, self._new_direction, lambda state: state.direction, state)
+
+    def _new_direction(self, state: State) -> Direction:
         theta, hessian, l1 = state.theta, self.hessian(state.theta), self.terms.penalty.l1
         if l1 is None:
             flat, is_exact = -linear.factorise(hessian).solve(state.gradient.ravel()), jnp.array(True)
@@ -56,7 +59,10 @@ class Resident(NamedTuple):
             strengths = jnp.broadcast_to(l1, theta.shape).ravel()
             flat, is_exact = lasso.newton_step(hessian, state.gradient.ravel(), theta.ravel(), strengths)
         step = flat.reshape(theta.shape)
-        return Direction(step, jnp.zeros_like(step), self.largest_move(theta, step), is_exact)
+        # The size costs a pass, and decides nothing until the residuals are small.
+        is_level = newton.is_level(state, self.terms, self.stop)
+        size = jax.lax.cond(is_level, lambda: self.largest_move(theta, step), lambda: jnp.array(jnp.inf, step.dtype))
+        return Direction(step, jnp.zeros_like(step), size, is_exact)
 
     def apply(self, update: Any, state: State, answer: Any) -> State:
         return update(state, answer, self.terms, self.stop)

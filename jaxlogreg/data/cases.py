@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
+import pyarrow as pa
 
 from jaxlogreg.data import infer_schema
 from jaxlogreg.data.cells import Cells, Conventions, key
@@ -25,7 +25,7 @@ class Cases(NamedTuple):
     groups: np.ndarray | None
 
     def take(self, places: Any) -> "Cases":
-        return jax.tree.map(lambda values: values[places], self)
+        return Cases._make(None if values is None else values[places] for values in self)
 
     def as_counted_labels(self) -> "Cases":
         """Each proportion of a count as its failures and its successes, if those are whole numbers."""
@@ -87,7 +87,7 @@ def outcomes_of(labels: Cells, attempts: np.ndarray | None, rows: np.ndarray, da
 
 def _fractions(labels: Cells, rows: np.ndarray, data: Data) -> np.ndarray | None:
     are_classes = labels.declared is not None or key(labels.name) in map(key, data.categorical)
-    if are_classes or (labels.is_text and not labels.look_numeric()[rows].all()):
+    if are_classes or pa.types.is_integer(labels.values.type) or (labels.is_text and not labels.look_numeric()[rows].all()):
         return None
     try:
         values = np.nan_to_num(labels.numbers())

@@ -73,9 +73,9 @@ class Conventions:
     @classmethod
     def with_gaps(cls, words: list[str] | None) -> "Conventions":
         """A blank is always a gap."""
-        return cls() if words is None else cls(tuple(dict.fromkeys(["", *(word.strip().lower() for word in words)])))
+        return USUAL if words is None else cls(tuple(dict.fromkeys(["", *(word.strip().lower() for word in words)])))
 
-    @property
+    @cached_property
     def codes(self) -> list[float]:
         """The gap words that are numbers, such as -999, which may also be stored as numbers or written as -999.0."""
         return [float(word) for word in self.gaps if PLAIN_NUMBER.fullmatch(word)]
@@ -84,6 +84,9 @@ class Conventions:
         """These conventions for a column in which those words are levels, and so no gaps."""
         spared = {str(level).strip().lower() for level in levels} - {""}
         return replace(self, gaps=tuple(word for word in self.gaps if word not in spared))
+
+
+USUAL = Conventions()
 
 
 class Levels(NamedTuple):
@@ -99,7 +102,7 @@ class Cells:
     decimal: str | None = "."
     where: Callable[[int], str] = lambda index: f"row {index + 1}"
     declared: tuple[str, ...] | None = None  # for a categorical type, its levels in order, if it has an order
-    conventions: Conventions = Conventions()
+    conventions: Conventions = USUAL
     keeps_case: bool = False
 
     @property
@@ -129,7 +132,10 @@ class Cells:
     def gaps(self) -> np.ndarray:
         if self.is_text:
             return np.asarray(self.text.is_null().to_numpy())
-        is_gap = np.asarray(self.values.is_null(nan_is_null=True).to_numpy())
+        if pa.types.is_integer(self.values.type) and not self.values.null_count:
+            is_gap = np.zeros(len(self.values), bool)
+        else:
+            is_gap = np.asarray(self.values.is_null(nan_is_null=True).to_numpy())
         return is_gap | np.isin(self.plain_numbers, self.conventions.codes) if self.conventions.codes else is_gap  # type: ignore[arg-type]
 
     def matches(self, pattern: str, text: Any = None) -> np.ndarray:
@@ -205,12 +211,13 @@ class Cells:
 
     @cached_property
     def levels(self) -> Levels:
-        values = self.text if self.is_text else pc.if_else(self.gaps, None, self.values)
+        values = self.text if self.is_text else self.values
+        values = pc.if_else(self.gaps, None, values) if not self.is_text and self.gaps.any() else values
         encoded = values.combine_chunks().dictionary_encode()
         spellings = [" ".join(str(value).split()) for value in encoded.dictionary.cast(pa.large_string()).to_pylist()]
         if self.decimal == ",":
             spellings = [re.sub(r"^([+-]?\d+),(\d+)$", r"\1.\2", spelling) for spelling in spellings]
-        codes = encoded.indices.fill_null(len(spellings)).to_numpy()
+        codes = (encoded.indices.fill_null(len(spellings)) if encoded.null_count else encoded.indices).to_numpy()
         counts = np.bincount(codes, minlength=len(spellings))
         keys = [key(spelling, self.keeps_case) for spelling in spellings]
         usual = {keys[at]: spellings[at] for at in sorted(range(len(keys)), key=lambda at: (counts[at], spellings[at]))}

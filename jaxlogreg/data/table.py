@@ -133,7 +133,7 @@ class Numbers(Named):
 
     matrix: Any
     names: list[str]
-    extra: Table = field(default_factory=lambda: Table(pa.table({})))
+    extra: Table = field(default_factory=lambda: NO_COLUMNS)
     open_ended: bool = False  # whether a column that is never mentioned is a column of zeros
     provenance: Provenance = Provenance()
 
@@ -195,3 +195,6 @@ def _without_views(table: pa.Table) -> pa.Table:
             continue
         table = table.set_column(at, described.with_type(values.type), values)
     return table
+
+
+NO_COLUMNS = Table(pa.table({}))

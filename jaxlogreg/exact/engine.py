@@ -60,7 +60,8 @@ def _is_explicit(task: ExactTask, is_penalised: bool) -> bool:
     size, design = task.coefficients(is_penalised), task.design
     if design.is_sparse and design.rows * size > SMALL_IF_DENSE:
         return not is_penalised or size <= SPARSE_EXPLICIT_COEFFICIENTS
-    return not is_penalised or size <= np.clip(design.rows, *EXPLICIT_COEFFICIENTS)
+    always, most = EXPLICIT_COEFFICIENTS
+    return not is_penalised or size <= max(always, min(design.rows, most))
 
 
 @dataclass(frozen=True)

@@ -88,7 +88,7 @@ class HostPasses:
     def hessian_diagonals(self, points: Points, weighting: np.ndarray) -> Points:
         def visit(span: slice, slab: slice, block: Matrix) -> list[np.ndarray]:
             (variances,) = self._by_row(losses.variances, span, weighting[slab], trial_logits(block, points[slab]))
-            return [_pull_back(variances, self._design.squared_block(span))]
+            return [_pull_back(variances, self._design.squared(self._design.block(span)))]
 
         return self._total(visit, len(points))[0]
 

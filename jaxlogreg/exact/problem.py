@@ -78,7 +78,7 @@ class Problem:
         """The trials whose `strengths` apply to the columns under their weighting's `scaling`."""
 
         def by_term(by_column: np.ndarray, of_intercept: float) -> np.ndarray:
-            return np.insert(by_column, 0, of_intercept, 1)[:, None]
+            return np.concatenate([np.full((len(by_column), 1), float(of_intercept)), by_column], 1)[:, None]
 
         origin, unit = scaling.origin[weighting], scaling.unit[weighting]
         l1 = by_term(strengths.l1[:, None] * unit, 0) if strengths.l1.any() else None

@@ -20,7 +20,8 @@ def moments(design: Design, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray
     """The mean and the mean square (weightings, columns) of the columns under each weighting of the rows."""
 
     def visit(span: slice) -> tuple[np.ndarray, np.ndarray]:
-        return weights[:, span] @ design.block(span), weights[:, span] @ design.squared_block(span)
+        block = design.block(span)
+        return weights[:, span] @ block, weights[:, span] @ design.squared(block)
 
     total = weights.sum(1, keepdims=True)
     sums, squares = design.fold(visit)

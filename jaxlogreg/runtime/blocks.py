@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxlogreg.core.rows import Observed
-from jaxlogreg.runtime.design import Design, dense, power_of_two_under
+from jaxlogreg.runtime.design import SHARED_VALUES, Design, dense, power_of_two_under
 from jaxlogreg.runtime.placement import ALIGNMENT, Placement, aligned
 from jaxlogreg.runtime.stretch import Fixed, Stretch, Values
 
@@ -19,7 +19,6 @@ MANY_SLOTS = 256  # or to a multiple of this
 STRETCH_VALUES = 2**21  # the most of the matrix, and of the weights, in one call on a CPU
 STRETCH_ROWS = 2**15
 MOST_BLOCK_ROWS = 1024  # on a CPU
-SHARED_VALUES = 2**17  # fewer are not worth sharing among threads
 SLACK = ALIGNMENT // 8  # the values by which a view may have to begin before its rows
 
 _on_accelerators: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # what stays, while it lives

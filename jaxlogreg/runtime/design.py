@@ -26,6 +26,8 @@ VERY_WIDE, VERY_WIDE_ROWS = 2**15, 16
 SPARSE_BLOCK_ROWS = 2**14
 CENTRE_ROWS = 501
 WIDE, WIDE_CENTRE_ROWS = 1000, 21  # sorting more rows of a wide matrix would be felt
+SHARED_VALUES = 2**17  # fewer are not worth sharing among threads
+ABREAST = 32  # rows: NumPy is slow along a short axis, so a narrow block is read with this many side by side
 VALUE_ROUNDING = 1e-15  # a few units in the last place
 
 
@@ -117,8 +119,8 @@ class Design:
             block = block - sparse.csr_array(np.ones((block.shape[0], 1))) @ sparse.csr_array([self.centre])
         return self.cache.setdefault(key, block)  # slicing a sparse matrix costs more than a product
 
-    def squared_block(self, span: slice) -> Matrix:
-        block = self.block(span)
+    def squared(self, block: Matrix) -> Matrix:
+        """The square of each value of a block. A dense one is overwritten."""
         if not self.is_sparse:
             return np.square(block, out=block)
         return sparse.csr_array((block.data**2, block.indices, block.indptr), shape=block.shape)
@@ -147,7 +149,8 @@ class Design:
                 return tuple(map(np.asarray, reduce(merge, map(visit, spans))))
 
         spans = self.spans(size)
-        threads = min(threads or cores(), len(spans))
+        is_worth_sharing = self.is_sparse or len(self.held) * self.width > SHARED_VALUES
+        threads = min(threads or (cores() if is_worth_sharing else 1), len(spans))
         shares = [spans[len(spans) * at // threads : len(spans) * (at + 1) // threads] for at in range(threads)]
         totals = reduce(merge, in_threads(run, shares, threads))
         if not self.is_shared:
@@ -187,15 +190,15 @@ class Design:
         """The largest size of each term: 1 for the intercept, and for a column of zeros."""
 
         def visit(span: slice) -> tuple[np.ndarray]:
-            block = self.block(span)
             if not self.is_sparse:
-                return (np.abs(block, out=block).max(0),)
-            largest = np.zeros(self.width)
+                block, centre = (self.uncentred(span), self.centre) if self.basis is None else (self.block(span), 0.0)
+                return (np.maximum(_down_columns(np.max, block) - centre, centre - _down_columns(np.min, block)),)
+            block, largest = self.block(span), np.zeros(self.width)
             np.maximum.at(largest, block.indices, np.abs(block.data))
             return (largest,)
 
         (largest,) = self.fold(visit, np.maximum)
-        return np.r_[1.0, np.where(largest > 0, largest, 1.0)]
+        return np.append(1.0, np.where(largest > 0, largest, 1.0))
 
     def to_theta(self, points: Points) -> Theta:
         """Points of this design in the units of its selected columns."""
@@ -215,6 +218,15 @@ class Design:
 
 def dense(block: Matrix) -> np.ndarray:
     return block.toarray() if sparse.issparse(block) else np.asarray(block)
+
+
+def _down_columns(extreme: Callable[..., np.ndarray], block: np.ndarray) -> np.ndarray:
+    rows, width = block.shape
+    if block.flags.c_contiguous and rows > ABREAST and 0 < width < WIDE:
+        spare = rows % ABREAST
+        abreast = extreme(block[spare:].reshape(-1, ABREAST * width), 0)
+        block = np.concatenate([block[:spare], abreast.reshape(ABREAST, width)])
+    return extreme(block, 0)
 
 
 def with_ones(block: Matrix) -> Matrix:

@@ -9,7 +9,7 @@ from jaxlogreg.descent.measures import Gauge, Sample
 from jaxlogreg.descent.task import DescentTask, DescentTrials
 from jaxlogreg.plan.trials import Trial, grouped
 from jaxlogreg.results import prediction
-from jaxlogreg.runtime.design import Design
+from jaxlogreg.runtime.design import Design, Matrix
 from jaxlogreg.studies.sweeps.optimum import OBJECTIVE_KEYS, Minimum, Optimum
 
 LATE = 1 / 2  # of a run: the part from which its steadiness is judged
@@ -112,7 +112,11 @@ def _telling_rows(task: DescentTask, minimum: Minimum) -> Sample:
 
 def _leverages(design: Design, weightings: np.ndarray) -> np.ndarray:
     """Under each weighting, the sum of each row's shares of the columns' sums of squares."""
-    (totals,) = design.fold(lambda span: (weightings[:, span] @ design.squared_block(span),))
+
+    def squares(span: slice) -> Matrix:
+        return design.squared(design.block(span))
+
+    (totals,) = design.fold(lambda span: (weightings[:, span] @ squares(span),))
     inverse = 1 / np.where(totals > 0, totals, np.inf)
-    (sums,) = design.fold(lambda span: (design.squared_block(span) @ inverse.T,), lambda *both: np.concatenate(both))
+    (sums,) = design.fold(lambda span: (squares(span) @ inverse.T,), lambda *both: np.concatenate(both))
     return np.asarray(weightings * (sums.T + 1 / weightings.sum(1, keepdims=True)))
