@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from jaxlogreg.data import infer_schema
-from jaxlogreg.data.cells import Cells, Conventions, key
+from jaxlogreg.data.cells import WHOLE_NUMBER, Cells, Conventions, key
 from jaxlogreg.data.schema import Label
 from jaxlogreg.errors import InputError
 from jaxlogreg.plan.sections import Data
@@ -87,8 +87,12 @@ def outcomes_of(labels: Cells, attempts: np.ndarray | None, rows: np.ndarray, da
 
 def _fractions(labels: Cells, rows: np.ndarray, data: Data) -> np.ndarray | None:
     are_classes = labels.declared is not None or key(labels.name) in map(key, data.categorical)
-    if are_classes or pa.types.is_integer(labels.values.type) or (labels.is_text and not labels.look_numeric()[rows].all()):
+    if are_classes or pa.types.is_integer(labels.values.type):
         return None
+    if labels.is_text:
+        are_whole = all(map(WHOLE_NUMBER.fullmatch, labels.levels.names))  # quicker than a look at every row
+        if are_whole or not labels.look_numeric()[rows].all():
+            return None
     try:
         values = np.nan_to_num(labels.numbers())
     except InputError:

@@ -164,7 +164,7 @@ class Cells:
         numbers = self._dressed_numbers() if self.plain_numbers is None else self.plain_numbers
         if self.conventions.codes:
             numbers = np.where(np.isin(numbers, self.conventions.codes), np.nan, numbers)
-        if (huge := np.abs(numbers) > LARGEST).any():
+        if (huge := (numbers > LARGEST) | (numbers < -LARGEST)).any():
             self.refuse(huge, f"is not finite, or is beyond the limit of {LARGEST:g}. Correct it or leave it blank.")
         return numbers
 

@@ -49,12 +49,12 @@ def learn_rule(
     known = ~np.isnan(values)
     if not known.any():
         raise InputError(f"Column {cells.name!r} has no value in the training rows. Put it in data.exclude.")
-    flag_gaps = bool(max(np.sum(~known), weights[~known].sum()) >= FLAGGED_GAPS)  # a row may count many
+    gaps = np.flatnonzero(~known)
+    flag_gaps = bool(max(len(gaps), weights[gaps].sum()) >= FLAGGED_GAPS)  # a row may count many
+    present, weights = (values[known], weights[known]) if len(gaps) else (values, weights)
     if kind == "number" or kind == "date":
-        return Rule(
-            kind, _median(values[known], weights[known]), [], flag_gaps, kind == "number" and cells.in_percent
-        ), values
-    counts = np.bincount(values[known].astype(int), weights[known])
+        return Rule(kind, _median(present, weights), [], flag_gaps, kind == "number" and cells.in_percent), values
+    counts = np.bincount(present.astype(int), weights)
     if kind == "boolean":
         return Rule(kind, float(counts.argmax()), flag_gaps=flag_gaps), values
     seen = np.flatnonzero(counts)
@@ -70,7 +70,9 @@ def learn_rule(
 def _median(values: np.ndarray, weights: np.ndarray) -> float:
     """The median, were each value repeated by its weight."""
     if weights.min() == weights.max():
-        return float(np.median(values))
+        half = len(values) // 2  # np.median would also seek the place of any NaN, which takes four times as long
+        halves = np.partition(values, half)
+        return float(halves[half] if len(values) % 2 else (halves[:half].max() + halves[half]) / 2)
     order = np.argsort(values)
     reached = weights[order].cumsum()
     return float(values[order[[np.searchsorted(reached, reached[-1] / 2, side) for side in ("left", "right")]]].mean())

@@ -1,7 +1,8 @@
 """Choosing the columns to fit, and learning the rule of each."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,11 +11,17 @@ from jaxlogreg.data.account import Column
 from jaxlogreg.data.cells import Cells, Conventions
 from jaxlogreg.data.readers import Source
 from jaxlogreg.data.schema import Rule
-from jaxlogreg.data.table import Numbers
+from jaxlogreg.data.table import Numbers, Table
 from jaxlogreg.errors import InputError
 from jaxlogreg.plan.sections import Data
+from jaxlogreg.runtime.resources import cores
+from jaxlogreg.runtime.threads import in_threads
 
 MAX_TABLE_COLUMNS = 100_000
+SHARED_ROWS = 100_000  # shorter columns are not worth sharing among threads
+MOST_THREADS = 4  # each holds a few copies of its column
+
+Result = TypeVar("Result")
 
 
 class Survey(NamedTuple):
@@ -73,15 +80,17 @@ class Surveyor:
             )
         if idle := categorical.difference(names, map(source.find, filter(None, [data.target]))):
             raise InputError(f"{min(idle)!r} is in data.categorical, but is not a feature. Remove it there.")
-        columns = []
-        for cells in (self.prepared(source.cells(name)) for name in names):
+
+        def examine(name: str) -> Column:
+            cells = self.prepared(source.cells(name))
             kind, reason = ("category", None) if cells.name in categorical else kinds.kind_of(cells)
             reason = "the stored index of a data frame" if cells.name in source.index_names else reason
-            columns.append(
-                Column(cells.name, kind, int(cells.gaps[is_usable].sum()), None if data.features else reason)
-            )
-            if not columns[-1].left_out:
-                is_complete &= ~infer_schema.gaps_of(cells, kind)
+            column = Column(cells.name, kind, int(np.count_nonzero(cells.gaps & is_usable)), None if data.features else reason)
+            if not column.left_out:
+                is_complete[infer_schema.gaps_of(cells, kind)] = False
+            return column
+
+        columns = self._for_each(examine, names)
         if all(column.left_out for column in columns):
             reasons = "".join(f" {column.name!r}: {column.left_out}." for column in columns[:10])
             raise InputError(f"The data has no usable column to predict from.{reasons} List some in data.features.")
@@ -93,8 +102,8 @@ class Surveyor:
         """The rule of each column that is used, from the `training` rows with their weights and classes.
 
         What is found on the way is noted in `columns`."""
-        rules = {}
-        for column in (column for column in columns if not column.left_out):
+
+        def learn(column: Column) -> Rule:
             cells = self.prepared(self.source.cells(column.name))
             if column.kind == "category":
                 cells = self.as_levels(cells)
@@ -105,5 +114,11 @@ class Surveyor:
             column.counts_rows = (
                 column.kind == "number" and not self.data.features and kinds.counts_its_rows(cells.numbers())
             )
-            rules[column.name] = rule
-        return rules
+            return rule
+
+        used = [column for column in columns if not column.left_out]
+        return {column.name: rule for column, rule in zip(used, self._for_each(learn, used), strict=True)}
+
+    def _for_each(self, work: Callable[[Any], Result], columns: Sequence[Any]) -> list[Result]:
+        is_worth_sharing = isinstance(self.source, Table) and self.source.rows > SHARED_ROWS
+        return in_threads(work, columns, min(cores(), MOST_THREADS) if is_worth_sharing else 1)

@@ -80,7 +80,7 @@ def _calibration(scored: Scored, axes: Axes) -> Drawn:
 
 
 def _confusion(model: Classifier, scored: Scored, axes: Axes) -> Drawn:
-    counts = np.array(metrics.score(scored.logits, scored.y, scored.weights, model.threshold)["confusion"])
+    counts = metrics.confusion_matrix(scored.logits, scored.y, scored.weights, model.threshold)
     totals = counts.sum(1, keepdims=True)
     shares = counts / np.where(totals > 0, totals, 1)
     axes.imshow(shares, "Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")

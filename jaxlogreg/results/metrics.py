@@ -55,10 +55,15 @@ def of_confusion(confusion: np.ndarray) -> dict[str, Any]:
     }
 
 
+def confusion_matrix(logits: np.ndarray, y: np.ndarray, weights: np.ndarray, threshold: float) -> np.ndarray:
+    """The weight of the rows of each true class (down) and each predicted class (across)."""
+    classes = max(2, logits.shape[1])
+    return np.bincount(y * classes + prediction.decide(logits, threshold), weights, classes**2).reshape(classes, -1)
+
+
 def score(logits: np.ndarray, y: np.ndarray, weights: np.ndarray, threshold: float) -> dict[str, Any]:
-    """Weighted log-loss, AUC, and the scores of the confusion matrix, which has a row for each true class."""
+    """Weighted log-loss, AUC, and the scores of the confusion matrix."""
     logits, y, weights = with_hard_labels(logits, y, weights)
-    confusion = np.zeros((max(2, logits.shape[1]),) * 2)
-    np.add.at(confusion, (y, prediction.decide(logits, threshold)), weights)
+    confusion = confusion_matrix(logits, y, weights, threshold)
     log_loss = float(np.average(prediction.row_losses(logits, y), weights=weights))
     return of_confusion(confusion) | {"log_loss": log_loss, "auc": auc(logits, y, weights)}

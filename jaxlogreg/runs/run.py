@@ -84,6 +84,8 @@ def execute(
         raise InputError("The config names no data. Set source in [data].")
     if any(map(callable, settings.values("loss") + settings.values("optimizer"))):
         raise InputError("A run must be repeatable from its config. Pass a function of your own to sweep instead.")
+    # The writer brings matplotlib, which is slow to import. That can be done while the data are read.
+    threading.Thread(target=importlib.import_module, args=["jaxlogreg.runs.saving"]).start()
     identity = identify(settings)
     digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()
     path = out or Path("runs") / f"{name}-{digest[:8]}"
@@ -97,8 +99,6 @@ def execute(
     data = dataset.prepare(settings.data.source, dataset.Arrays(), settings)
     on_data(data.account)
     monitor: Monitor = folder or SILENT
-    # The writer brings matplotlib, which is slow to import. That can be done while XLA compiles.
-    threading.Thread(target=importlib.import_module, args=["jaxlogreg.runs.saving"]).start()
     try:
         with stopwatch() as seconds:
             study = conduct(data, settings, monitor)

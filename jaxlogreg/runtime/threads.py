@@ -48,16 +48,21 @@ def serial_blas() -> Iterator[None]:
 
 @explaining_exhaustion()
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
-    """`work` on each item, with the results in order."""
+    """`work` on each item, with the results in order. Of several errors, the earliest item's is raised."""
     if threads == 1 or len(items) == 1:
         return [work(item) for item in items]
     chosen, waiting = jax.default_device.value, deque(enumerate(items))
     results: dict[int, Result] = {}
+    errors: dict[int, Exception] = {}
 
     def take_turns() -> None:
         try:
             while entry := _next_of(waiting):
-                results[entry[0]] = work(entry[1])
+                try:
+                    results[entry[0]] = work(entry[1])
+                except Exception as error:
+                    errors[entry[0]] = error
+                    return
         finally:
             waiting.clear()  # after Ctrl-C or an error, no thread begins another item
 
@@ -72,6 +77,8 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: i
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
+    if errors:
+        raise errors[min(errors)]
     return [results[number] for number in range(len(items))]
 
 

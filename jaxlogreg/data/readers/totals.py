@@ -27,10 +27,9 @@ class TotalsRows:
         for column in map(table.raw_cells, table.names[:WATCHED_COLUMNS]):
             if column.name in self._sums or not self._rows:
                 try:
-                    numbers = np.nan_to_num(column.numbers())
-                    self._sums[column.name] = (
-                        self._sums.get(column.name, 0) + np.r_[numbers.sum(), np.sum(numbers != 0)]
-                    )
+                    numbers = column.numbers()
+                    numbers = numbers[np.abs(numbers) > 0]
+                    self._sums[column.name] = self._sums.get(column.name, 0) + np.array([numbers.sum(), len(numbers)])
                     continue
                 except InputError:
                     self._sums.pop(column.name, None)
