@@ -85,7 +85,9 @@ class Surveyor:
             cells = self.prepared(source.cells(name))
             kind, reason = ("category", None) if cells.name in categorical else kinds.kind_of(cells)
             reason = "the stored index of a data frame" if cells.name in source.index_names else reason
-            column = Column(cells.name, kind, int(np.count_nonzero(cells.gaps & is_usable)), None if data.features else reason)
+            column = Column(
+                cells.name, kind, int(np.count_nonzero(cells.gaps & is_usable)), None if data.features else reason
+            )
             if not column.left_out:
                 is_complete[infer_schema.gaps_of(cells, kind)] = False
             return column

@@ -197,4 +197,4 @@ def _without_views(table: pa.Table) -> pa.Table:
     return table
 
 
-NO_COLUMNS = Table(pa.table({}))
+NO_COLUMNS: Table = Table(pa.table({}))

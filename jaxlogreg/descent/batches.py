@@ -9,13 +9,13 @@ import numpy as np
 from jax import Array
 
 from jaxlogreg.core.rows import Observed, Rows
-from jaxlogreg.descent.sparse import SparseRows
 from jaxlogreg.descent.task import DescentTask
 from jaxlogreg.plan.scaling import Scaling
 from jaxlogreg.runtime.design import Design
 from jaxlogreg.runtime.placement import Placement, aligned
 from jaxlogreg.runtime.resources import cores
 from jaxlogreg.runtime.slabs import padded
+from jaxlogreg.runtime.sparse import SparseRows
 from jaxlogreg.runtime.stretch import Fixed
 from jaxlogreg.runtime.threads import in_threads
 
@@ -23,7 +23,7 @@ CPU_WINDOW = 512  # rows whose logits, for a whole chunk of trials, fit in a cor
 GPU_WINDOW = 2**13
 LEAST_WINDOW = 16
 LEAST_PADDED_ROWS = 2048
-SIZES_AN_OCTAVE = 8  # row counts are padded to so few sizes that similar data share a compilation
+SIZES_AN_OCTAVE = 8
 
 
 class Examples(NamedTuple):
@@ -53,19 +53,25 @@ def window_rows(rows: int, placement: Placement) -> int:
     return min(CPU_WINDOW if placement.on_cpu else GPU_WINDOW, max(LEAST_WINDOW, 2 ** rows.bit_length()))
 
 
-def loop_bound(count: int, placement: Placement) -> Any:
-    """Traced on a CPU, to spare compilations. A GPU would ask the host at each turn of such a loop."""
-    return np.int32(count) if placement.on_cpu else Fixed(count)
+def rounded_up(count: int, least_step: int = 1) -> int:
+    """One of a few sizes in each doubling, so that similar counts share a compilation."""
+    return count + -count % max(least_step, 2 ** count.bit_length() // (2 * SIZES_AN_OCTAVE))
+
+
+def fixed_bound(rows: int) -> Fixed:
+    """For a GPU, which would ask the host at each turn of a loop whose length is traced."""
+    return Fixed(2 ** rows.bit_length() if rows < GPU_WINDOW else rounded_up(rows, GPU_WINDOW))
 
 
 def select(rows: np.ndarray, size: int, placement: Placement) -> Selection:
-    return Selection(padded(rows, size, np.int32), np.int32(len(rows)), loop_bound(len(rows), placement))
+    count = np.int32(len(rows))
+    return Selection(padded(rows, size, np.int32), count, count if placement.on_cpu else fixed_bound(len(rows)))
 
 
 def place(task: DescentTask, kinds: set[tuple[str, str]]) -> dict[tuple[str, str], Examples]:
     """The examples on the device, for each pair of dtype and class_weight. One matrix serves each dtype."""
     placement = task.placement
-    size, window = _padded_size(task.design.rows), window_rows(task.design.rows, placement)
+    size, window = rounded_up(task.design.rows, LEAST_PADDED_ROWS), window_rows(task.design.rows, placement)
     placed = {}
     for dtype in {dtype for dtype, _ in kinds}:
         with jax.enable_x64(dtype == "float64"):
@@ -84,16 +90,11 @@ def _padded_observations(task: DescentTask, size: int, dtype: str) -> Observed:
     return observed if task.classes == 2 else observed._replace(y=observed.y.astype(np.int32))
 
 
-def _padded_size(count: int) -> int:
-    step = max(LEAST_PADDED_ROWS, 2 ** count.bit_length() // (2 * SIZES_AN_OCTAVE))
-    return count + -count % step
-
-
 def _scaled_matrix(design: Design, scaling: Scaling, dtype: str, window: int) -> Any:
     """The one copy of the data that training makes. Scaling comes before rounding to `dtype`."""
     if design.is_sparse:
-        return SparseRows.of(design, scaling, dtype, window)
-    result = aligned((_padded_size(design.rows), design.width), dtype)
+        return SparseRows.of(design, *scaling, dtype, window)
+    result = aligned((rounded_up(design.rows, LEAST_PADDED_ROWS), design.width), dtype)
     result[design.rows :] = 0
     origin, factor = design.centre + scaling.origin, 1 / scaling.unit
 

@@ -1,4 +1,4 @@
-"""The training loop. It is written for one trial, and vmapped over a chunk that shares its minibatches."""
+"""The training loop. It is written for one trial, and vmapped over the trials and lanes of a chunk."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +18,7 @@ from jaxlogreg.descent.batches import Examples, Selection
 from jaxlogreg.descent.optimizers import Knobs, Recipe
 from jaxlogreg.model import Params
 from jaxlogreg.runtime import programs
+from jaxlogreg.runtime.stretch import Fixed
 
 
 @dataclass(frozen=True)
@@ -50,17 +51,32 @@ class Scores(NamedTuple):
     accuracy: Array
 
 
+class Course(NamedTuple):
+    """The rows of a split. If the lanes have different splits, each array has the lanes first."""
+
+    orders: Any  # of the training rows: one for each epoch of the stretch, or one for all
+    rows: Any
+    batch_size: Any
+    scored: Selection  # two selections: the rows of the training curves, and the validation rows
+
+
+class Bounds(NamedTuple):
+    """The fixed lengths of an accelerator's loops."""
+
+    steps: Fixed  # of an epoch
+    batch_size: Fixed
+
+
 class Plan(NamedTuple):
-    """A stretch of epochs: the first `epochs` rows of `orders` are their orders of the training rows."""
+    """A stretch of epochs. With `bounds`, the last three have the lanes first."""
 
     first_epoch: Any
     epochs: Any
-    orders: Any
-    rows: Any
-    batch_size: Any
+    course: Course
+    bounds: Bounds | None
     steps: Any  # the most to take. This and the marks count from the start of the stretch.
     marks: Any
-    scored: Selection  # two selections: the rows of the training curves, and the validation rows
+    key: Any  # with one, the rows are shuffled on the device
 
 
 def _score(params: Params, knobs: Knobs, examples: Examples, rows: Selection, loss: Any) -> Scores:
@@ -95,15 +111,27 @@ def batch_loss(examples: Examples, rows: Selection, start: Any, loss: Any, windo
     return of_batch
 
 
+def _order(plan: Plan, number: Array) -> Array:
+    """The training rows in the order of one epoch of the stretch, followed by the padding."""
+    orders = plan.course.orders
+    if plan.key is None:
+        return orders[jnp.minimum(number, len(orders) - 1)]
+    key = jax.random.fold_in(jax.random.wrap_key_data(plan.key, impl="threefry2x32"), plan.first_epoch + number)
+    draws = jax.random.bits(key, orders[0].shape, jnp.uint32)
+    draws = jnp.where(jnp.arange(len(draws)) < plan.course.rows, draws, np.uint32(2**32 - 1))
+    return jax.lax.sort_key_val(draws, orders[0], is_stable=True)[1]
+
+
 def _epoch(state: State, knobs: Knobs, examples: Examples, plan: Plan, number: Array, program: Program) -> State:
-    order = plan.orders[jnp.minimum(number, len(plan.orders) - 1)]
-    steps = -(-plan.rows // plan.batch_size)
+    course, order = plan.course, _order(plan, number)
+    steps = -(-course.rows // course.batch_size)
     marks, end = plan.marks - number * steps, jnp.minimum(steps, plan.steps - number * steps)
     penalty = Penalty(knobs.l1 if program.lasso else None, knobs.l2)
 
     def step(index: Array, walk: descent.State) -> descent.State:
-        start = index * plan.batch_size
-        rows = Selection(order, jnp.minimum(plan.batch_size, plan.rows - start), plan.batch_size)
+        start = index * course.batch_size
+        count = jnp.clip(course.rows - start, 1, course.batch_size)
+        rows = Selection(order, count, plan.bounds.batch_size if plan.bounds else course.batch_size)
         optimizer = program.recipe.build(knobs.learning_rate, knobs.keywords, knobs.seed)
         if program.schedule:
             factor = optimizers.rate_factor(program.schedule, knobs, plan.first_epoch + number, index, steps)
@@ -128,8 +156,9 @@ def _epoch(state: State, knobs: Knobs, examples: Examples, plan: Plan, number: A
         walk = optax.tree.where(index < end, step(index, walk), walk)
         return walk, recorded(checkpoints, next_slot(index), walk)
 
-    if isinstance(steps, int):  # a GPU's loop has a fixed length, so it cannot pause at a mark
-        walk, checkpoints = jax.lax.fori_loop(np.int32(0), steps, one_step, (state.walk, state.checkpoints))
+    if plan.bounds:  # a GPU's loop has a fixed length, so it cannot pause at a mark
+        most = int(plan.bounds.steps)
+        walk, checkpoints = jax.lax.fori_loop(np.int32(0), most, one_step, (state.walk, state.checkpoints))
     else:
         begun = jnp.int32(0), state.walk, state.checkpoints
         _, walk, checkpoints = jax.lax.while_loop(lambda carried: carried[0] < end, to_next_mark, begun)
@@ -139,7 +168,7 @@ def _epoch(state: State, knobs: Knobs, examples: Examples, plan: Plan, number: A
 def _review(state: State, knobs: Knobs, objective: Array, watched: Array) -> State:
     """After an epoch: keep the answer, and stop a trial that is finished, broken or out of patience.
 
-    A stopped trial's parameters go on being updated, but nothing reads them.
+    Until the host sheds a stopped trial, its parameters go on being updated, but nothing reads them.
     """
     params, is_finite = descent.answer(state.walk), jnp.isfinite(objective)
     keep = state.running & is_finite & ((knobs.patience == 0) | (watched < state.best_score))
@@ -171,15 +200,20 @@ def begin(params: Params, knobs: Knobs, program: Program) -> State:
 def advance(
     state: State, knobs: Knobs, examples: Examples, plan: Plan, program: Program, most: int
 ) -> tuple[State, Any]:
-    """Run the plan, of at most `most` epochs. Returns the scores (trials, most, 2), and perhaps parameters."""
+    """Run the plan, of at most `most` epochs. Returns the scores (trials, most, 2), and perhaps parameters.
 
-    def one(state: State, knobs: Knobs) -> tuple[State, Any]:
+    Trial k is in lane k modulo the number of lanes, so that each device has a share of every lane.
+    """
+
+    def one(state: State, knobs: Knobs, plan: Plan) -> tuple[State, Any]:
+        scored = plan.course.scored
+
         def epoch(number: Array, carried: tuple[State, Any]) -> tuple[State, Any]:
             state, log = carried
             state = _epoch(state, knobs, examples, plan, number, program)
             params = descent.answer(state.walk)
-            scores = jax.lax.map(lambda rows: _score(params, knobs, examples, rows, program.loss), plan.scored)
-            watched = jnp.where(plan.scored.count[1] > 0, scores.log_loss[1], scores.objective[0])
+            scores = jax.lax.map(lambda rows: _score(params, knobs, examples, rows, program.loss), scored)
+            watched = jnp.where(scored.count[1] > 0, scores.log_loss[1], scores.objective[0])
             entry = scores, params if program.keep_trajectory else None
             log = jax.tree.map(lambda column, value: column.at[number].set(value), log, entry)
             return _review(state, knobs, scores.objective[0], watched), log
@@ -189,7 +223,14 @@ def advance(
         log = jax.tree.map(lambda value: jnp.zeros((most, *value.shape), value.dtype), entry)
         return jax.lax.fori_loop(jnp.int32(0), plan.epochs, epoch, (state, log))
 
-    return jax.vmap(one)(state, knobs)
+    of_a_lane = jax.vmap(one, (0, 0, None))
+    if plan.bounds is None:
+        return of_a_lane(state, knobs, plan)
+    lanes = len(plan.steps)
+    axes = Plan(None, None, 0 if plan.course.rows.ndim else None, None, 0, 0, 0)  # type: ignore[arg-type]
+    state, knobs = jax.tree.map(lambda leaf: leaf.reshape(len(leaf) // lanes, lanes, *leaf.shape[1:]), (state, knobs))
+    found = jax.vmap(of_a_lane, (1, 1, axes), 1)(state, knobs, plan)
+    return jax.tree.map(lambda leaf: leaf.reshape(len(leaf) * lanes, *leaf.shape[2:]), found)
 
 
 @partial(programs.jit, static_argnames="loss")

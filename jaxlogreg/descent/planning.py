@@ -21,15 +21,20 @@ LEAST_SHARE = 8  # trials: fewer are not worth a thread of their own
 TINY_BATCH_VALUES = 8
 COPIES_A_TRIAL = 10  # of its parameters: the optimizer's state, the gradient and the kept answers
 COPIES_A_LOGIT = 4
+COPIES_AN_ORDER = 4  # of the rows, to sort them and to score them
 SCORES_AN_EPOCH = 6
 
 
 class Team(NamedTuple):
-    """The trials of one chunk, by number. They are padded to `width`."""
+    """The trials of one chunk, by number. Those of a lane share their minibatches, and are padded to `width`."""
 
-    numbers: list[int]
+    lanes: list[list[int]]
     width: int
     program: Program
+
+    @property
+    def numbers(self) -> list[int]:
+        return [number for lane in self.lanes for number in lane]
 
 
 def is_shuffled(trial: Trial, rows: int) -> bool:
@@ -45,9 +50,24 @@ def teams(task: DescentTask, trials: list[Trial], like: list[Trial]) -> list[Tea
     for program, group in groups.items():
         width = _width(task, program, max(map(len, models.get(program, group))), spare_workers)
         cut = [numbers[start : start + width] for numbers in group for start in range(0, len(numbers), width)]
-        planned.append([Team(numbers, width, program) for numbers in cut])
+        planned.append([Team(lanes, width, program) for lanes in _side_by_side(task, trials, cut, width)])
     # Interleaved, so that the threads compile different programs at once.
     return [team for layer in zip_longest(*planned) for team in layer if team]
+
+
+def _side_by_side(task: DescentTask, trials: list[Trial], lanes: list[list[int]], width: int) -> list[list[list[int]]]:
+    """The lanes of each chunk. An accelerator takes as many as fit, of those that differ only in seed and split."""
+    if task.placement.on_cpu:
+        return [[lane] for lane in lanes]
+    alike = defaultdict(list)
+    for lane in lanes:
+        first = trials[lane[0]]
+        is_random = is_shuffled(first, len(task.split_of(first).train))
+        alike[is_random, first["batch_size"], first["dtype"], first["class_weight"]].append(lane)
+    window = batches.window_rows(task.design.rows, task.placement)
+    of_a_lane = width * _values_a_trial(task) + COPIES_AN_ORDER * task.design.rows + window * _values_a_row(task)
+    most = max(1, task.placement.workspace // (8 * of_a_lane))
+    return [group[start : start + most] for group in alike.values() for start in range(0, len(group), most)]
 
 
 def _groups(task: DescentTask, trials: list[Trial], like: list[Trial]) -> dict[Program, list[list[int]]]:
@@ -84,10 +104,19 @@ def _width(task: DescentTask, program: Program, largest: int, spare_workers: int
 
 def widest(task: DescentTask) -> int:
     """The most trials that a chunk may hold."""
-    placement, window = task.placement, batches.window_rows(task.design.rows, task.placement)
+    placement = task.placement
+    fitting = max(1, placement.workspace // (8 * _values_a_trial(task)))
+    return min(fitting, CPU_CHUNK * len(placement.devices)) if placement.on_cpu else fitting
+
+
+def _values_a_trial(task: DescentTask) -> int:
+    window = batches.window_rows(task.design.rows, task.placement)
     entries = np.sort(np.diff(task.design.matrix.indptr))[-window:].sum() if task.design.is_sparse else 0
     copies = COPIES_A_TRIAL + task.room_for_marks + STRETCH_EPOCHS * task.keep_trajectory
-    an_output = copies * (task.design.width + 1) + COPIES_A_LOGIT * window + 2 * entries
-    values = outputs_of(task.classes) * an_output + SCORES_AN_EPOCH * STRETCH_EPOCHS
-    fitting = max(1, placement.workspace // int(8 * values))
-    return min(fitting, CPU_CHUNK * len(placement.devices)) if placement.on_cpu else fitting
+    an_output = copies * (task.design.width + 1) + COPIES_A_LOGIT * window + 2 * int(entries)
+    return outputs_of(task.classes) * an_output + SCORES_AN_EPOCH * STRETCH_EPOCHS
+
+
+def _values_a_row(task: DescentTask) -> int:
+    design = task.design
+    return int(np.diff(design.matrix.indptr).max()) if design.is_sparse else design.width

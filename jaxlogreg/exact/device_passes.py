@@ -1,11 +1,10 @@
-"""Passes over dense blocks on the devices. Each kernel is a function of the core, mapped over a slab of trials."""
+"""Passes over blocks on the devices. Each kernel is a function of the core, mapped over a slab of trials."""
 
 from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -57,7 +56,7 @@ def _hessian_product(rows: Rows, point: Array, vector: Array) -> Array:
 @each_trial
 def _hessian_diagonal(rows: Rows, point: Array) -> Array:
     variances = losses.variances(rows.logits(unpack(point)), rows.observed.y, rows.weights)
-    return pack(derivatives.pull_back(variances, jnp.square(rows.X)))
+    return pack(derivatives.pull_back(variances, rows.X**2))
 
 
 @partial(programs.jit, static_argnums=0)
@@ -103,9 +102,10 @@ class DevicePasses:
         slab = many if trials > few and outputs * terms <= SHARED_PRODUCT_TERMS else 1
         values_a_row = slab * pairs + terms * min(slab * pairs, terms // 2 + 1)
         room = HESSIAN_VALUES if self._placement.on_cpu else GPU_BLOCK_VALUES
-        size = min(self._block_rows(slab * outputs), max(HESSIAN_LEAST_ROWS, power_of_two_under(room // values_a_row)))
+        fitting = max(HESSIAN_LEAST_ROWS, power_of_two_under(room // values_a_row))
+        size = min(self._block_rows(slab * outputs, self._design.width), fitting)
         threads = 1 + HOST_WORKSPACE // (8 * trials * (outputs * terms) ** 2)  # each holds a sum of its own
-        return self._total(kernel, (slab, size), weighting, points, *more, most_threads=threads)[0]
+        return self._total(kernel, (slab, size), weighting, points, *more, most_threads=threads, as_dense=True)[0]
 
     def _total(
         self,
@@ -114,6 +114,7 @@ class DevicePasses:
         weighting: np.ndarray,
         *per_trial: np.ndarray,
         most_threads: int | None = None,
+        as_dense: bool = False,
     ) -> list[np.ndarray]:
         """One pass: each of the kernel's results, summed over the blocks."""
         placement, count = self._placement, len(weighting)
@@ -124,7 +125,7 @@ class DevicePasses:
             slabs = slabs if placement.on_cpu else placement.put(slabs)
 
         def visit(span: slice) -> tuple[Any, ...]:
-            stretch = self.blocks.stretch(span, size)
+            stretch = self.blocks.stretch(span, size, keep_sparse=self._design.is_sparse and not as_dense)
             sums = jax.tree.leaves([kernel(stretch._replace(weighting=own), *rest) for own, *rest in slabs])
             # On a CPU, waiting here keeps one stretch in memory a thread. A GPU is left to run ahead.
             return tuple(map(np.asarray, sums) if placement.on_cpu else sums)
@@ -138,13 +139,15 @@ class DevicePasses:
         """The number of trials and of rows in one call of a kernel."""
         one, few, many = CPU_SLABS if self._placement.on_cpu else GPU_SLABS
         slab = one if len(points) == 1 else few if len(points) <= SPARE_SLABS * few else many
-        return slab, self._block_rows(slab * points.shape[1])
+        design, logits_a_row = self._design, slab * points.shape[1]
+        products_a_row = logits_a_row * design.matrix.nnz // len(design.held) if design.is_sparse else design.width
+        return slab, self._block_rows(logits_a_row, products_a_row)
 
-    def _block_rows(self, logits_a_row: int) -> int:
+    def _block_rows(self, logits_a_row: int, values_a_row: int) -> int:
         design = self._design
         if self._placement.on_cpu:
             # Many trials make a product that gains more from its size than from the cache.
             in_cache = power_of_two_under(CPU_BLOCK_VALUES * logits_a_row // max(design.width, 1))
             return min(design.dense_block_rows, MOST_BLOCK_ROWS, max(CPU_LEAST_ROWS, in_cache))
-        fitting = power_of_two_under(GPU_BLOCK_VALUES // max(design.width, logits_a_row))
+        fitting = power_of_two_under(GPU_BLOCK_VALUES // max(values_a_row, logits_a_row))
         return max(GPU_LEAST_ROWS, min(fitting, 2 * power_of_two_under(len(design.held) - 1)))

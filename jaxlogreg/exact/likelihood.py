@@ -99,4 +99,5 @@ class Likelihood:
 
     @property
     def _passes(self) -> DevicePasses | HostPasses:
-        return self.on_host if self.design.is_sparse else self.on_device
+        """On a CPU, SciPy's sparse products are quicker than JAX's."""
+        return self.on_host if self.design.is_sparse and self.placement.on_cpu else self.on_device

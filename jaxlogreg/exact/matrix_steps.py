@@ -1,5 +1,7 @@
 """Newton steps from Hessians that are held as matrices: borrowed at first, and corrected by BFGS as they go."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -38,7 +40,8 @@ class MatrixSteps:
         count, size = len(problem), int(np.prod(problem.shape[1:]))
         self._problem = problem
         self._has_hessian = np.full(count, hessians is not None)
-        self._hessians = np.zeros((count, size, size)) if hessians is None else self._with_ridge(hessians, slice(None))
+        hessians = np.zeros((count, size, size)) if hessians is None else self._with_ridge(hessians, slice(None))
+        self._hessians, self._diagonals = slabs.Lasting(hessians), hessians.diagonal(0, 1, 2).copy()
         self._patience = FIRTH_PATIENCE if problem.is_firth else 0 if fresh or are_cheap(problem) else PATIENCE
         self._is_proven = np.full(count, not must_prove)
         self._age = np.full(count, -1)  # steps since the Hessian was true
@@ -67,8 +70,7 @@ class MatrixSteps:
             return np.ones(len(trials), bool)
         penalty = slabs.take(self._problem.penalty, trials)
         slope = penalty.least_subgradient(state.gradient[trials], state.theta[trials]).reshape(len(trials), -1)
-        diagonal = np.einsum("kii->ki", self._hessians)[trials]
-        steepness = np.sqrt(np.sum(slope**2 / np.maximum(diagonal, FLAT), 1))
+        steepness = np.sqrt(np.sum(slope**2 / np.maximum(self._diagonals[trials], FLAT), 1))
         is_struggling = (steepness > SLOW * self._steepness[trials]) | (state.length[trials] < 1)
         is_provable = ~self._is_proven[trials] & (self._move[trials] < NEARLY_PROVING_MOVE)
         self._steepness[trials] = steepness
@@ -76,13 +78,12 @@ class MatrixSteps:
 
     def _learn_and_solve(self, trials: np.ndarray, theta: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """Correct each Hessian by the last move, unless it is fresh, and find the step that it gives."""
-        lesson = self._hessians, theta - self._last_theta, gradient - self._last_gradient
+        lesson = theta - self._last_theta, gradient - self._last_gradient  # nil for a trial that has not moved
         if (l1 := self._problem.penalty.l1) is None:
-            steps = np.empty_like(theta)
-            slabs.map_trials(_corrected_step, trials, *lesson, gradient, into=(self._hessians, steps))
-            return steps[trials]
+            self._diagonals[trials], steps = self._hessians.update(_corrected_step, trials, *lesson, gradient)
+            return np.asarray(steps)
         if self._patience:
-            slabs.map_trials(_corrected, trials, *lesson, into=self._hessians)
+            self._diagonals[trials] = self._hessians.update(_corrected, trials, *lesson)
         l1 = np.broadcast_to(l1, self._problem.shape)
         return np.array(
             [active_set.newton_step(self._hessians[at], gradient[at], theta[at], l1[at].ravel()) for at in trials]
@@ -92,22 +93,24 @@ class MatrixSteps:
         self._move[trials] = np.sum(np.abs(steps) @ self._problem.design.reach, 1)  # a bound on every logit's move
         at_rest = np.abs(steps).max((1, 2)) <= AT_REST * np.abs(points).max((1, 2))
         near = trials[is_fresh & ~self._is_proven[trials] & ((self._move[trials] < PROVING_MOVE) | at_rest)]
-        slabs.map_trials(_is_certain, near, self._hessians, into=self._is_proven)
+        if len(near):
+            self._is_proven[near] = self._hessians.update(_is_certain, near)
 
 
-def _corrected(hessian: Array, move: Array, change: Array) -> Array:
-    """The BFGS update, after which the Hessian maps the move to the change of gradient. A NaN move is ignored."""
+def _corrected(hessian: Array, move: Array, change: Array) -> tuple[Array, Array]:
+    """The BFGS update, which maps the move to the change of gradient, and its diagonal. A NaN move is ignored."""
     expected = jnp.matmul(hessian, move, precision="highest")
     found, modelled = jnp.sum(move * change), jnp.sum(move * expected)
     is_sound = (found > SOUND_CURVATURE * modelled) & (modelled > LEAST_CURVATURE)
     gained, lost = change * found**-0.5, expected * modelled**-0.5
-    return jnp.where(is_sound, hessian + jnp.outer(gained, gained) - jnp.outer(lost, lost), hessian)
+    corrected = jnp.where(is_sound, hessian + jnp.outer(gained, gained) - jnp.outer(lost, lost), hessian)
+    return corrected, jnp.diagonal(corrected)
 
 
-def _corrected_step(hessian: Array, move: Array, change: Array, gradient: Array) -> tuple[Array, Array]:
-    corrected = _corrected(hessian, move, change)
-    return corrected, -linear.factorise(corrected).solve(gradient)
+def _corrected_step(hessian: Array, move: Array, change: Array, gradient: Array) -> tuple[Array, Any]:
+    corrected, diagonal = _corrected(hessian, move, change)
+    return corrected, (diagonal, -linear.factorise(corrected).solve(gradient))
 
 
-def _is_certain(hessian: Array) -> Array:
-    return linear.is_definite(hessian, CERTAIN)
+def _is_certain(hessian: Array) -> tuple[Array, Array]:
+    return hessian, linear.is_definite(hessian, CERTAIN)

@@ -11,8 +11,9 @@ from jaxlogreg.exact.streamed import Proposal
 from jaxlogreg.runtime import slabs
 from jaxlogreg.runtime.design import Points
 
-MAX_WORKING_SET = 2500
-MAX_WORKING_OPERATIONS = 1e10
+MAX_WORKING_SET = 1000
+MAX_WORKING_OPERATIONS = 2e9
+LASSO_ALLOWANCE = 2.5  # times as many terms, since conjugate gradients are slow to find which terms are zero
 GROWTH = (0.1, 1)  # the least and the most by which a working set outgrows the terms in use
 
 
@@ -30,7 +31,8 @@ class WideSteps:
             slope = penalty.least_subgradient(gradient, point)
             l1 = np.broadcast_to(0.0 if penalty.l1 is None else penalty.l1, point.shape).ravel()
             terms = active_set.widened_support(slope.ravel(), point.ravel(), l1, self._growth(point))
-            if len(terms) <= MAX_WORKING_SET and problem.design.rows * len(terms) ** 2 <= MAX_WORKING_OPERATIONS:
+            size = len(terms) / (LASSO_ALLOWANCE if l1.any() else 1)
+            if size <= MAX_WORKING_SET and problem.design.rows * size**2 <= MAX_WORKING_OPERATIONS:
                 hessian = self._hessian(trial, point, terms)
                 steps[at].flat[terms] = active_set.newton_step(
                     hessian, gradient.flat[terms], point.flat[terms], l1[terms]

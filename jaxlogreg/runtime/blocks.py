@@ -10,6 +10,7 @@ import numpy as np
 from jaxlogreg.core.rows import Observed
 from jaxlogreg.runtime.design import SHARED_VALUES, Design, dense, power_of_two_under
 from jaxlogreg.runtime.placement import ALIGNMENT, Placement, aligned
+from jaxlogreg.runtime.sparse import SparseBatch
 from jaxlogreg.runtime.stretch import Fixed, Stretch, Values
 
 CPU_RESIDENT_BYTES = 96 * 2**20  # beyond this, what cannot be read where it lies is copied afresh in each pass
@@ -48,11 +49,11 @@ class PlacedBlocks:
         share = -(-rows // (self._placement.threads if rows * max(width, self._slots) > SHARED_VALUES else 1))
         return min(self.room(block_rows), share + -share % max(block_rows, MOST_BLOCK_ROWS))
 
-    def stretch(self, span: slice, block_rows: int) -> Stretch:
+    def stretch(self, span: slice, block_rows: int, keep_sparse: bool = False) -> Stretch:
         """The rows of `span`. On a CPU they may be overwritten by this thread's next call."""
         count, room = span.stop - span.start, self.room(block_rows)
         filled = min(room, count + -count % max(block_rows, MOST_BLOCK_ROWS))
-        values = self._view(span, room) or self._copy(span, room, filled)
+        values = self._entries(span, room) if keep_sparse else self._view(span, room) or self._copy(span, room, filled)
         return Stretch(values, *self.per_row(span, room, filled), np.int32(-(-count // block_rows)), Fixed(block_rows))
 
     def per_row(self, span: slice, room: int, filled: int | None = None) -> tuple[Observed, Any]:
@@ -70,6 +71,13 @@ class PlacedBlocks:
         weights[: len(self._weights), :count], weights[:, count:filled] = self._weights[:, span], 0
         placed = jax.tree.map(padded, self._observed), self._place(weights, split=1)
         return self._kept.setdefault(key, placed) if self._may_stay(placed, self._slots) else placed
+
+    def _entries(self, span: slice, room: int) -> SparseBatch:
+        cache, key = self._design.cache, ("entries", span.start, span.stop, room, self._placement)
+        if key in cache:
+            return cache[key]
+        placed = self._placement.put(SparseBatch.of(self._design.block(span), room))
+        return cache.setdefault(key, placed) if _claim_room(jax.tree.leaves(placed), self._placement) else placed
 
     def _view(self, span: slice, room: int) -> Values | None:
         """The rows where they lie in the matrix, if a kernel can read them there."""

@@ -89,6 +89,11 @@ def run_chunks(
     return kind(**_join([kept.pop(chunk.name) or {} for chunk in chunks]))
 
 
+def joined(results: Sequence[Result]) -> Result:
+    """Results of one kind, end to end."""
+    return type(results[0])(**_join(list(map(_as_arrays, results))))
+
+
 def _as_arrays(result: Any) -> Arrays:
     return {name: values for name, values in result._asdict().items() if values is not None}
 
@@ -102,11 +107,13 @@ def _if_usable(kept: Arrays | None, kind: Any) -> Arrays | None:
 def _join(parts: Sequence[Arrays]) -> Arrays:
     """The results of chunks, end to end along the trial axis. Shorter histories are padded with NaN."""
 
-    def joined(arrays: list[np.ndarray]) -> np.ndarray:
+    def end_to_end(arrays: list[np.ndarray]) -> np.ndarray:
+        if len(arrays) == 1:
+            return arrays[0]
         if len({array.shape[1:] for array in arrays}) == 1:
             return np.concatenate(arrays)
         longest = max(array.shape[1] for array in arrays)
         gaps = [np.full((len(each), longest - each.shape[1], *each.shape[2:]), np.nan) for each in arrays]
         return np.concatenate([np.concatenate(pair, 1) for pair in zip(arrays, gaps, strict=True)])
 
-    return {name: joined([part.pop(name) for part in parts]) for name in list(parts[0])}
+    return {name: end_to_end([part.pop(name) for part in parts]) for name in list(parts[0])}

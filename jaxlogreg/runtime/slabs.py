@@ -14,7 +14,8 @@ from jaxlogreg.runtime.threads import in_threads
 
 SLAB_VALUES = 2**16  # of the largest array in a call: enough to outweigh the call, and few enough for a cache
 BRIEF_SLAB_VALUES = 2**13  # unoptimised code pays dearly for padding
-MOST_TRIALS = 64
+GPU_SLAB_VALUES = 2**22
+MOST_TRIALS, GPU_MOST_TRIALS = 64, 256
 BRIEF_VALUES = 450_000  # optimising code that sees no more than this costs more time than it saves
 SLABS_A_THREAD = 2  # fewer are not worth starting a thread for
 
@@ -31,11 +32,8 @@ def map_trials(function: Callable[..., Any], trials: np.ndarray, *trees: Any, in
     Every leaf has all the trials first. The results come in the order of `trials`, or are written at their places
     in the tree `into`.
     """
-    placement, leaves = Placement.current(), jax.tree.leaves(trees)
-    values = max(leaf[0].size for leaf in leaves)
-    is_brief = placement.on_cpu and len(leaves[0]) * values <= BRIEF_VALUES
-    fitting = power_of_two_under((BRIEF_SLAB_VALUES if is_brief else SLAB_VALUES) // values)
-    size = 1 if len(leaves[0]) == 1 else min(MOST_TRIALS, fitting)
+    leaves = jax.tree.leaves(trees)
+    size, is_brief = _layout(len(leaves[0]), max(leaf[0].size for leaf in leaves))
     kernel = compiled(function, is_brief, mapped=True)
 
     def run(slab: np.ndarray) -> Any:
@@ -46,8 +44,59 @@ def map_trials(function: Callable[..., Any], trials: np.ndarray, *trees: Any, in
         return found if into is None else assign(into, slab, found)
 
     slabs = [trials[start : start + size] for start in range(0, len(trials), size)]
-    results = in_threads(run, slabs, max(1, min(placement.threads, len(slabs) // SLABS_A_THREAD)))
+    results = _for_slabs(run, slabs)
     return jax.tree.map(lambda *parts: np.concatenate(parts), *results) if into is None else into
+
+
+class Lasting:
+    """An array for each trial, in slabs that stay on the device from one call to the next."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self._size, self._is_brief = _layout(len(values), values[0].size)
+        self._slabs: list[Any] = [self._slab_of(values, number) for number in range(-(-len(values) // self._size))]
+
+    def __getitem__(self, trial: int) -> np.ndarray:
+        number, place = divmod(trial, self._size)
+        return np.asarray(np.asarray(self._slabs[number])[place])
+
+    def __setitem__(self, trials: np.ndarray, values: np.ndarray) -> None:
+        numbers, places = np.divmod(trials, self._size)
+        for number in np.unique(numbers):
+            self._slabs[number] = slab = np.array(self._slabs[number])
+            slab[places[numbers == number]] = values[numbers == number]
+
+    def update(self, function: Callable[..., Any], trials: np.ndarray, *per_trial: np.ndarray) -> Any:
+        """Apply `function(own, ...) -> own, result` to every slab that holds one of these ascending trials.
+
+        Only the other arguments, which have all the trials first, and these trials' results cross to the host.
+        """
+        kernel, (numbers, places) = compiled(function, self._is_brief, mapped=True), np.divmod(trials, self._size)
+
+        def run(number: int) -> Any:
+            with jax.enable_x64(True):
+                self._slabs[number], found = kernel(
+                    self._slabs[number], *(self._slab_of(each, number) for each in per_trial)
+                )
+            return jax.tree.map(lambda leaf: np.asarray(leaf)[places[numbers == number]], found)
+
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *_for_slabs(run, np.unique(numbers).tolist()))
+
+    def _slab_of(self, values: np.ndarray, number: int) -> np.ndarray:
+        own = values[number * self._size :][: self._size]
+        return own if len(own) == self._size else np.resize(own, (self._size, *own.shape[1:]))
+
+
+def _layout(trials: int, values: int) -> tuple[int, bool]:
+    """The size of a slab of trials that have so many values each, and whether the work is brief."""
+    if not Placement.current().on_cpu:
+        return min(power_of_two_under(GPU_SLAB_VALUES // values), GPU_MOST_TRIALS if trials > 1 else 1), False
+    is_brief = trials * values <= BRIEF_VALUES
+    fitting = power_of_two_under((BRIEF_SLAB_VALUES if is_brief else SLAB_VALUES) // values)
+    return min(fitting, MOST_TRIALS if trials > 1 else 1), is_brief
+
+
+def _for_slabs(run: Callable[[Any], Any], slabs: list[Any]) -> list[Any]:
+    return in_threads(run, slabs, max(1, min(Placement.current().threads, len(slabs) // SLABS_A_THREAD)))
 
 
 def assign(tree: Any, trials: np.ndarray, values: Any) -> None:

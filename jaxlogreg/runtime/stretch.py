@@ -30,7 +30,7 @@ class Values(NamedTuple):
 class Stretch(NamedTuple):
     """Consecutive rows, padded to a fixed number. Only the first `blocks` blocks are read. Padding has no weight."""
 
-    values: Values
+    values: Any  # `Values`, or a `SparseBatch` that is one block
     observed: Observed
     weights: Any  # (weightings, rows)
     blocks: Any
@@ -44,7 +44,7 @@ class Stretch(NamedTuple):
         return fold_blocks(lambda number: visit(self._block(number)), self.blocks, combine)
 
     def _block(self, number: Any) -> Rows:
-        (flat, first, centre), size = self.values, int(self.block_rows)
+        size = int(self.block_rows)
 
         def part(values: Array, start: Any = number * size, length: int = size) -> Array:
             return values if len(values) == length else lax.dynamic_slice_in_dim(values, start, length)
@@ -54,6 +54,10 @@ class Stretch(NamedTuple):
                 return self.weights[weighting]
             return lax.dynamic_slice(self.weights, jnp.int32([weighting, number * size]), (1, size))[0]
 
-        X = part(flat, first + number * size * len(centre), size * len(centre)).reshape(size, len(centre))
+        X = self.values
+        if isinstance(X, Values):
+            flat, first, centre = X
+            X = part(flat, first + number * size * len(centre), size * len(centre)).reshape(size, len(centre))
+            X -= centre[None, :]
         weights = jnp.vectorize(own_weights, signature="()->(rows)")(self.weighting)
-        return Rows(X - centre[None, :], jax.tree.map(part, self.observed), weights)
+        return Rows(X, jax.tree.map(part, self.observed), weights)

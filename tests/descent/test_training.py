@@ -9,8 +9,7 @@ from scipy import sparse
 from scipy.special import expit
 
 import jaxlogreg
-from jaxlogreg.descent import loop, planning
-from jaxlogreg.runtime.placement import Placement
+from jaxlogreg.descent import chunk, loop, planning
 from tests.helpers import ALL_ROWS, problem, terms
 
 X, y = problem(100)
@@ -130,19 +129,29 @@ def test_a_timestamp_keeps_its_digits_in_float32():
     np.testing.assert_allclose(shifted.coef, plain.coef, rtol=1e-4)
 
 
-def test_the_layout_for_a_gpu_gives_the_same_answers_from_loops_of_fixed_length(monkeypatch):
-    def both():
-        result = jaxlogreg.sweep(X, y, steps=7, batch_size=16, dtype="float64")
-        return result.coef, result.curves["gap"], jaxlogreg.cross_validate(X, y, l2=[0.1]).scores
+def test_stopped_trials_are_shed_and_the_others_are_unchanged(monkeypatch):
+    def train():
+        return jaxlogreg.sweep(X, y, learning_rate=[0.1, 1e38], l2=0.1, epochs=[2, 5, 3, 9], keep_trajectory=True)
 
-    def watched(*arguments):
-        traced.append(str(jax.make_jaxpr(advance, static_argnums=(4, 5))(*arguments)))
-        return advance(*arguments)
+    def counted(state, *rest):
+        widths.append(len(state.running))
+        return advance(state, *rest)
 
-    expected, traced, advance = both(), [], loop.advance
-    monkeypatch.setattr(Placement, "on_cpu", False)
-    monkeypatch.setattr(Placement, "workspace", 2**30)
-    monkeypatch.setattr(loop, "advance", watched)
-    for found, wanted in zip(both(), expected, strict=True):
-        np.testing.assert_allclose(found, wanted, rtol=1e-8)
-    assert traced[0].count("while[") == 1  # the loop over epochs, and none inside it
+    expected, widths, advance = train(), [], loop.advance
+    monkeypatch.setattr(chunk, "WORK_OF_A_STRETCH", 0)
+    monkeypatch.setattr(chunk, "WORK_OF_A_COMPILATION", 0)
+    monkeypatch.setattr(loop, "advance", counted)
+    found = train()
+    assert widths == [8, 4, 4, 2, 2, 1, 1, 1, 1]
+    np.testing.assert_allclose(found.coef, expected.coef, rtol=1e-4)
+    np.testing.assert_allclose(found.trajectory.coef, expected.trajectory.coef, rtol=1e-4)
+    np.testing.assert_allclose(found.history["objective"], expected.history["objective"], rtol=1e-4)
+    np.testing.assert_allclose(found.curves["objective"], expected.curves["objective"], rtol=1e-4)
+
+
+def test_the_default_batch_grows_with_the_width_of_a_sparse_table():
+    wide, labels = sparse.random_array((8000, 8192), density=4 / 8192, rng=0, format="csr"), np.arange(8000) % 2
+    result = jaxlogreg.sweep(wide, labels, epochs=1, l2=1, **ALL_ROWS)
+    assert result.trials["steps_run"].to_pylist() == [32]  # of 256 rows, the largest power of two that leaves 16 steps
+    assert any("Batches have 256 rows" in note for note in result.notes)
+    assert jaxlogreg.sweep(wide, labels, epochs=1, batch_size=32, **ALL_ROWS).trained.steps_run == [250]

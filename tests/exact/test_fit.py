@@ -13,7 +13,7 @@ from sklearn.preprocessing import scale
 
 import jaxlogreg
 from jaxlogreg import fit
-from jaxlogreg.exact import penalised, resident, wide_steps
+from jaxlogreg.exact import active_set, penalised, resident, wide_steps
 from jaxlogreg.exact.likelihood import Likelihood
 from tests.helpers import optimality, problem, terms
 
@@ -126,10 +126,64 @@ def test_the_compiled_loop_and_the_host_drive_the_step_to_one_answer(monkeypatch
     assert_allclose(fit(X, y, **keys).theta, compiled.theta, atol=1e-8)
 
 
-def test_an_unconverged_fit_is_no_answer(monkeypatch):
+@pytest.mark.parametrize("columns", [3, 400])
+def test_a_fit_goes_on_while_it_makes_progress(monkeypatch, columns):
+    X, y = problem(columns=columns)
     monkeypatch.setattr(penalised, "ROUNDS", 2)
-    with pytest.raises(jaxlogreg.ConvergenceError, match="residual"):
-        fit(*problem(), l2=1e-3)
+    model = fit(X, y, l2=1e-3, scale="none")
+    assert optimality(X, y, model.coef, model.intercept, l2=1e-3) < 1e-8
+
+
+@pytest.fixture
+def stalling(monkeypatch):
+    """No step is ever found for a strength under 0.01."""
+    propose = wide_steps.WideSteps.propose
+
+    def stall(steps, state, trials):
+        found, is_weak = propose(steps, state, trials), steps._problem.penalty.l2[trials, :, -1:] < 0.01
+        return found._replace(step=np.where(is_weak, 0, found.step))
+
+    monkeypatch.setattr(wide_steps.WideSteps, "propose", stall)
+    monkeypatch.setattr(penalised, "ROUNDS", 12)
+    return problem(60, 300)
+
+
+def test_a_stalled_fit_is_no_answer(stalling):
+    for verb in (fit, jaxlogreg.path, jaxlogreg.cross_validate):
+        with pytest.raises(jaxlogreg.ConvergenceError, match="stopped making progress after 24 passes"):
+            verb(*stalling, l2=1e-3)
+
+
+@pytest.mark.parametrize("verb", [jaxlogreg.path, jaxlogreg.cross_validate])
+def test_one_stalled_strength_does_not_discard_a_path(stalling, verb):
+    with pytest.warns(jaxlogreg.DataWarning, match="no answer at 'l2 = 0.001'"):
+        result = verb(*stalling, l2=[1e-3, 1.0, 0.1])
+    assert result.failed.tolist() == [True, False, False] and np.isnan(result.coef[0]).all()
+    assert_allclose(result.coef[1:], verb(*stalling, l2=[1.0, 0.1]).coef, atol=1e-7)
+    assert "There is no answer at" in (result.save("folder") / "report.html").read_text()
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_a_lasso_path_down_to_separation_is_optimal_in_few_passes(classes):
+    X, y = problem(240, 500, classes)
+    X = sparse.csr_array(X * (np.random.default_rng(1).random(X.shape) < 0.1))
+    path = jaxlogreg.path(X, y, l1=np.geomspace(1e-2, 1e-5, 12), scale="none")
+    for coef, intercept, l1 in zip(path.coef, path.intercept, path.l1, strict=True):
+        assert optimality(X, y, coef, intercept, l1) < 2e-9
+    assert max(path.trials["passes"].to_pylist()) < 12
+
+
+@given(seeds, st.integers(150, 260))
+def test_the_step_with_firm_terms_set_aside_minimises_the_quadratic_model(seed, rank):
+    random = np.random.default_rng(seed)
+    factor, l1 = random.standard_normal((rank, 220)), np.r_[0, random.uniform(0.5, 1, 219)]
+    hessian, point = factor.T @ factor, random.standard_normal(220) * (random.random(220) < 0.8)
+    gradient = hessian @ np.linalg.lstsq(hessian, random.normal(0, 0.2, 220) - l1 * np.sign(point))[0]
+    target = point
+    for _ in range(10):  # a search may be cut short, and the next round then goes on from there
+        target = target + active_set.newton_step(hessian, gradient + hessian @ (target - point), target, l1)
+    slope = gradient + hessian @ (target - point)
+    assert np.all(np.where(target == 0, np.abs(slope) - l1, np.abs(slope + l1 * np.sign(target))) < 1e-7)
 
 
 @pytest.mark.parametrize(("classes", "l1", "l2"), [(2, 0, 1e-3), (2, 2e-3, 0), (3, 2e-3, 1e-3), (3, 0, 1e-3)])

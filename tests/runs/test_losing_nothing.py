@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from jaxlogreg import InputError
-from jaxlogreg.descent import engine
+from jaxlogreg.descent import chunk
 from tests.helpers import COMMAND
 
 SWEEP = shlex.split("sweep two_clusters --optimizer sgd --learning-rate 0.01,0.1 --seed 0,1,2,3,4,5 --epochs 3000")
@@ -37,8 +37,8 @@ def test_a_stopped_run_resumes_to_the_same_result(stop, invoke, monkeypatch):
 
     with pytest.raises(InputError, match=r"Cannot resume.*config changed"):
         invoke(*SWEEP, "--out", "broken", "--resume", "--l2", 1)
-    ran, run_chunk = [], engine._train_chunk
-    monkeypatch.setattr(engine, "_train_chunk", lambda *given: ran.append(1) or run_chunk(*given))
+    ran, run_chunk = [], chunk.train
+    monkeypatch.setattr(chunk, "train", lambda *given: ran.append(1) or run_chunk(*given))
     invoke(*SWEEP, "--out", "broken", "--resume")
     resumed = len(ran)
     invoke(*SWEEP, "--out", "whole")

@@ -6,8 +6,9 @@ from scipy.special import expit
 
 from jaxlogreg import InputError, check_gradients
 from jaxlogreg.core import implicit
-from jaxlogreg.descent import batches, loop, sparse
+from jaxlogreg.descent import batches, loop
 from jaxlogreg.exact import device_passes, host_passes
+from jaxlogreg.runtime import sparse
 from jaxlogreg.verification import descent_paths, exact_paths, formulas, samples, verb
 from tests.helpers import problem
 

@@ -16,6 +16,7 @@ from jaxlogreg.descent.task import DescentTask, DescentTrials
 from jaxlogreg.errors import ConvergenceError, InputError
 from jaxlogreg.model import Params
 from jaxlogreg.plan.scaling import moments
+from jaxlogreg.plan.sections import Training
 from jaxlogreg.plan.settings import Settings
 from jaxlogreg.plan.trials import Trial, grouped
 from jaxlogreg.results.classifier import Classifier
@@ -200,6 +201,8 @@ class Sweep(Displayed):
         notes += self.optimum.notes
         if self.usable:
             notes += scoring.about_class_weight(self.grid[self.best_trial]["class_weight"])
+        if "batch_size" not in self.settings.given and self.settings.train.batch_size != Training().batch_size:
+            notes.append(f"Batches have {self.settings.train.batch_size:,} rows, to suit so wide and sparse a table.")
         if len(self.task.curve_rows) < len(self.data.split.train):
             notes.append(
                 f"Training curves follow {len(self.task.curve_rows):,} random training rows (train.curve_rows)."

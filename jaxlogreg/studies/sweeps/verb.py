@@ -1,5 +1,6 @@
 """From data and settings to a trained sweep."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,15 @@ from jaxlogreg.plan.sections import MAX_EPOCHS
 from jaxlogreg.plan.settings import Settings
 from jaxlogreg.plan.trials import Trial, grid, refuse_large_result
 from jaxlogreg.runtime.chunks import SILENT, Monitor
-from jaxlogreg.runtime.design import Theta, random_rows
+from jaxlogreg.runtime.design import Theta, power_of_two_under, random_rows
 from jaxlogreg.runtime.placement import Placement
 from jaxlogreg.studies import inputs, scoring
 from jaxlogreg.studies.sweeps import rehearsal
 from jaxlogreg.studies.sweeps.result import SCORES, Sweep
+
+WIDE = 4096  # columns
+COLUMNS_AN_ENTRY = 4  # of a batch
+FEWEST_STEPS = 16  # in an epoch
 
 
 def sweep(X: Any, y: Any = None, *, start: Any = None, keep_trajectory: bool = False, **settings: Any) -> Sweep:
@@ -47,6 +52,7 @@ def sweep(X: Any, y: Any = None, *, start: Any = None, keep_trajectory: bool = F
 def sweep_dataset(
     data: Dataset, settings: Settings, monitor: Monitor, start: Theta | None = None, keep_trajectory: bool = False
 ) -> Sweep:
+    settings = _with_a_batch_to_suit(data, settings)
     trials, coefficients = grid(settings), outputs_of(data.classes) * len(data.schema.terms)
     epochs = len(trials) * _longest_run(trials, len(data.split.train))
     copies = 2 + budget.FEWEST_MARKS
@@ -79,6 +85,20 @@ def sweep_dataset(
         start=start,
     )
     return Sweep(data, settings, task, trials, engine.train(task, trials, monitor), monitor)
+
+
+def _with_a_batch_to_suit(data: Dataset, settings: Settings) -> Settings:
+    """Every step updates every coefficient, so in a wide sparse table, small batches would spend their time on that.
+
+    The default batch grows until its entries are in proportion to the columns.
+    """
+    design = data.design
+    if "batch_size" in settings.given or not design.is_sparse or design.width <= WIDE:
+        return settings
+    in_proportion = design.width * design.rows // (COLUMNS_AN_ENTRY * max(design.matrix.nnz, 1))
+    size = power_of_two_under(min(in_proportion, len(data.split.train) // FEWEST_STEPS))
+    train = settings.train.model_copy(update={"batch_size": max(size, int(settings.train.batch_size))})
+    return replace(settings, train=train)
 
 
 def _checked_start(start: Any, data: Dataset, settings: Settings) -> Theta | None:

@@ -1,6 +1,7 @@
 """Sparse rows on the device. A minibatch of them multiplies like a matrix, and is never made dense."""
 
 from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -8,11 +9,11 @@ import numpy as np
 from jax import Array
 from scipy import sparse
 
-from jaxlogreg.plan.scaling import Scaling
-from jaxlogreg.runtime.design import Design
+from jaxlogreg.runtime.design import Design, Matrix, power_of_two_under
 from jaxlogreg.runtime.slabs import padded
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class SparseBatch:
     """The matrix of these entries, less the outer product of `by_row` and `by_column`, which centres it."""
@@ -23,6 +24,14 @@ class SparseBatch:
     by_row: Array
     by_column: Array
 
+    @classmethod
+    def of(cls, block: Matrix, rows: int) -> "SparseBatch":
+        """A block of a design, padded to this many rows, and to a power of two of entries."""
+        entries, room = block.tocoo(), 2 * power_of_two_under(max(block.nnz, rows))
+        places = [padded(each, room, np.int32) for each in entries.coords]
+        parts: list[Any] = [padded(entries.data, room), *places, np.zeros(rows), np.zeros(block.shape[1])]
+        return cls(*parts)
+
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.by_row), len(self.by_column)
@@ -30,6 +39,11 @@ class SparseBatch:
     @property
     def T(self) -> "SparseBatch":
         return SparseBatch(self.values, self.column, self.row, self.by_column, self.by_row)
+
+    def __pow__(self, power: Literal[2]) -> "SparseBatch":
+        centre = self.by_row[self.row] * self.by_column[self.column]
+        values = self.values * (self.values - 2 * centre)
+        return SparseBatch(values, self.row, self.column, self.by_row**2, -(self.by_column**2))
 
     def __rmatmul__(self, left: Array) -> Array:
         products = self.values[:, None] * left.T[self.row]
@@ -49,14 +63,14 @@ class SparseRows:
     capacities: tuple[int, ...] = field(metadata={"static": True})
 
     @classmethod
-    def of(cls, design: Design, scaling: Scaling, dtype: str, window: int) -> "SparseRows":
-        """The scaled rows, for minibatches of at most `window` of them."""
+    def of(cls, design: Design, origin: np.ndarray, unit: np.ndarray, dtype: str, window: int) -> "SparseRows":
+        """The rows (design − origin) / unit, for minibatches of at most `window` of them."""
         rows = sparse.vstack([design.block(span) for span in design.spans()], format="csr")
         longest = np.sort(np.diff(rows.indptr))[::-1][:window]
         capacities = padded(longest, window, int).cumsum().clip(1)
-        values = padded(rows.data / scaling.unit[rows.indices], rows.nnz + 1, dtype)
+        values = padded(rows.data / unit[rows.indices], rows.nnz + 1, dtype)
         columns = padded(rows.indices, rows.nnz + 1, np.int32)
-        shift = (scaling.origin / scaling.unit).astype(dtype)
+        shift = (origin / unit).astype(dtype)
         return cls(values, columns, rows.indptr, shift, tuple(capacities.tolist()))  # type: ignore[arg-type]
 
     def batch(self, rows: Array, is_real: Array) -> SparseBatch:

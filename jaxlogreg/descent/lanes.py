@@ -1,0 +1,104 @@
+"""The minibatches, marks and scored rows of each lane, as plans for the compiled loop.
+
+A lane is the trials that see the same minibatches, because they share a split and a seed. A chunk has one lane on
+a CPU, and many on an accelerator.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.descent import batches, budget, planning
+from jaxlogreg.descent.batches import Selection
+from jaxlogreg.descent.budget import Budget
+from jaxlogreg.descent.loop import Bounds, Course, Plan
+from jaxlogreg.descent.task import DescentTask
+from jaxlogreg.plan.trials import Trial
+from jaxlogreg.plan.weights import Split
+from jaxlogreg.runtime.slabs import padded
+from jaxlogreg.runtime.stretch import Fixed
+
+STRETCH_ROWS = 2**20  # rows visited between returns to the host, for progress and Ctrl-C
+FAR_AHEAD = 2**30  # stands for any step beyond the stretch, so that step numbers fit in 32 bits
+
+
+class Lanes:
+    """The lanes of one chunk, over rows that are padded to `size`. Each has its longest budget, and its marks."""
+
+    def __init__(self, task: DescentTask, lanes: list[list[Trial]], size: int) -> None:
+        self._task, self._size = task, size
+        self._splits = [task.split_of(lane[0]) for lane in lanes]
+        self._share_a_split = all(split is self._splits[0] for split in self._splits)
+        is_shuffled = planning.is_shuffled(lanes[0][0], len(self._splits[0].train))
+        self._seeds = [lane[0]["seed"] for lane in lanes] if is_shuffled else None
+        self.budgets = [
+            max(Budget.of(trial, len(split.train)) for trial in lane)
+            for lane, split in zip(lanes, self._splits, strict=True)
+        ]
+        self.marks = [budget.marks(own, task.room_for_marks) for own in self.budgets]
+        self.epochs = max(own.epochs for own in self.budgets)
+        self.stretch = max(1, min(planning.STRETCH_EPOCHS, STRETCH_ROWS // size))
+        self._course = task.placement.put(self._lasting_course())
+
+    def plan(self, span: range) -> Plan:
+        """For these epochs, of which there are at most `stretch`."""
+        placement, room = self._task.placement, self._task.room_for_marks
+        done = [span.start * own.steps_an_epoch for own in self.budgets]
+        steps = [np.clip(own.steps - taken, 0, FAR_AHEAD) for own, taken in zip(self.budgets, done, strict=True)]
+        marks = [
+            np.pad(own - taken, (0, room - len(own)), constant_values=FAR_AHEAD).clip(-1, FAR_AHEAD)
+            for own, taken in zip(self.marks, done, strict=True)
+        ]
+        course, keys = self._course, None
+        if self._seeds and placement.on_cpu:
+            course = course._replace(orders=self._shuffled_on_the_host(self._seeds[0], span))
+        elif self._seeds:
+            keys = np.array([np.random.SeedSequence(seed).generate_state(2) for seed in self._seeds])
+        lanes = 0 if placement.on_cpu else slice(None)
+        plan = Plan(
+            first_epoch=np.int32(span.start),
+            epochs=np.int32(len(span)),
+            course=course,
+            bounds=self._bounds(),
+            steps=np.array(steps, np.int32)[lanes],
+            marks=np.array(marks, np.int32)[lanes],
+            key=keys,
+        )
+        return placement.put(plan)
+
+    def _shuffled_on_the_host(self, seed: int, span: range) -> np.ndarray:
+        """JAX shuffles by sorting, which a GPU does quickly but a CPU does not."""
+        rows = self._splits[0].train
+        orders = padded(rows, self._size, np.int32)[None].repeat(self.stretch, 0)
+        for order, epoch in zip(orders, span, strict=False):
+            np.random.default_rng([seed, epoch + 1]).shuffle(order[: len(rows)])
+        return orders
+
+    def _lasting_course(self) -> Course:
+        """Lanes that share a split share one course, and so are scored together in one product."""
+        splits = self._splits[:1] if self._share_a_split else self._splits
+
+        def stacked(values: list[Any]) -> np.ndarray:
+            return np.array(values[0] if self._share_a_split else values, np.int32)
+
+        scored = [self._scored_rows(split) for split in splits]
+        counts = stacked([list(map(len, pair)) for pair in scored])
+        rows = stacked([[padded(each, self._size) for each in pair] for pair in scored])
+        bound = counts if self._task.placement.on_cpu else batches.fixed_bound(int(counts.max()))
+        return Course(
+            orders=stacked([padded(split.train, self._size)[None] for split in splits]),
+            rows=stacked([len(split.train) for split in splits]),
+            batch_size=stacked([own.batch_size for own in self.budgets]),
+            scored=Selection(rows, counts, bound),
+        )
+
+    def _scored_rows(self, split: Split) -> tuple[np.ndarray, np.ndarray]:
+        task = self._task
+        return task.curve_rows if split is task.split else split.train[: len(task.curve_rows)], split.validation
+
+    def _bounds(self) -> Bounds | None:
+        if self._task.placement.on_cpu:
+            return None
+        steps = max(own.steps_an_epoch for own in self.budgets)
+        batch_size = batches.fixed_bound(max(own.batch_size for own in self.budgets))
+        return Bounds(Fixed(batches.rounded_up(steps)), batch_size)

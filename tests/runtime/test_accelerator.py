@@ -1,0 +1,150 @@
+"""The accelerator's layout on a CPU: its answers, its programs for CUDA, and how often it compiles and transfers."""
+
+import re
+from collections import Counter
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.special import expit
+
+import jaxlogreg
+from jaxlogreg.descent import loop
+from jaxlogreg.exact import device_passes, host_passes
+from jaxlogreg.runtime import slabs
+from jaxlogreg.runtime.placement import Placement
+from tests.helpers import ALL_ROWS, problem
+
+X, y = problem(200)
+THINNED = sparse.csr_array(X * (np.abs(X) > 0.7))
+WIDE = sparse.random_array((200, 1300), density=0.03, rng=0, format="csr")
+
+
+def as_accelerator(monkeypatch):
+    monkeypatch.setattr(Placement, "on_cpu", False)
+    monkeypatch.setattr(Placement, "workspace", 2**30)
+
+
+def watch(monkeypatch, owner, name):
+    """The arguments of each call of a function."""
+    calls, function = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *given, **keys: calls.append(given) or function(*given, **keys))
+    return calls
+
+
+def test_every_engine_gives_the_answers_of_the_cpus_layout(monkeypatch):
+    def answers():
+        # Its folds have different numbers of rows, and of steps in an epoch.
+        keys = {"learning_rate": [0.05, 0.5], "steps": [7, 20], "batch_size": 7, "shuffle": False, "dtype": "float64"}
+        result = jaxlogreg.sweep(X[:187], y[:187], **keys)
+        return [
+            result.coef,
+            result.curves["gap"],
+            result.ranking.losses,
+            jaxlogreg.sweep(X, y, batch_size="full", epochs=3, dtype="float64").coef,
+            jaxlogreg.cross_validate(X, y, l2=[0.1]).scores,
+            jaxlogreg.fit(THINNED, y).covariance,
+            jaxlogreg.path(WIDE, y, l2=[0.1, 1]).coef,
+        ]
+
+    expected = answers()
+    as_accelerator(monkeypatch)
+    on_the_host = watch(monkeypatch, host_passes, "trial_logits")
+    for found, wanted in zip(answers(), expected, strict=True):
+        assert_allclose(found, wanted, rtol=1e-6, atol=1e-8)
+    assert not on_the_host
+
+
+def test_seeds_share_their_launches_and_each_trial_is_as_it_would_be_alone(monkeypatch):
+    as_accelerator(monkeypatch)
+    launches, transfers = watch(monkeypatch, loop, "advance"), watch(monkeypatch, jax, "device_put")
+
+    def train(seeds, rates):
+        del launches[:], transfers[:]
+        result = jaxlogreg.sweep(X, y, seed=seeds, learning_rate=rates, epochs=3, dtype="float64")
+        return result.coef.reshape(len(seeds), len(rates), -1), len(launches), len(transfers)
+
+    (many, *of_many), (one, *of_one) = train(list(range(64)), [0.1, 0.3]), train([41], [0.3])
+    assert of_many == of_one and of_one[0] == 1
+    assert_allclose(many[41, 1], one[0, 0], rtol=1e-10)
+    assert len(np.unique(many[:, 0, 0])) == 64
+
+
+def test_the_device_shuffles_every_row_once_in_each_epoch_and_afresh(monkeypatch):
+    """With a column for each row, a row's coefficient moves once, by the error that the intercept then has."""
+    as_accelerator(monkeypatch)
+    labels = np.arange(12) % 2
+    keys = {"batch_size": 1, "epochs": 2, "learning_rate": 1, "scale": "none", "dtype": "float64", **ALL_ROWS}
+    result = jaxlogreg.sweep(np.eye(12), labels, seed=list(range(8)), keep_trajectory=True, **keys)
+    orders = set()
+    for after_each_epoch in result.trajectory.coef:
+        coef, intercept = np.zeros(12), 0.0
+        for after in after_each_epoch:
+            order = []
+            for _ in labels:
+                moves = labels - expit(coef + intercept)
+                (row,) = set(np.flatnonzero(np.abs(coef + moves - after) < 1e-12)) - set(order)
+                coef[row], intercept = after[row], intercept + moves[row]
+                order.append(row)
+            orders.add(tuple(order))
+    assert len(orders) == 16
+
+
+def test_a_similar_row_count_compiles_nothing(monkeypatch, compilations):
+    as_accelerator(monkeypatch)
+    for rows in (3000, 2990, 3011):
+        del compilations[:]
+        data = problem(rows, 4)
+        assert jaxlogreg.sweep(*data, learning_rate=[0.1, 1], epochs=2).gaps and jaxlogreg.path(*data, l2=[1, 2])
+        assert bool(compilations) == (rows == 3000)
+
+
+@pytest.mark.parametrize("matrix", [X, THINNED], ids=["dense", "sparse"])
+def test_a_path_sends_its_rows_once_and_its_hessians_stay_on_the_device(monkeypatch, matrix):
+    as_accelerator(monkeypatch)
+    monkeypatch.setattr("jaxlogreg.exact.matrix_steps.CHEAP_OPERATIONS", 0)
+    transfers, fetched = watch(monkeypatch, jax, "device_put"), watch(monkeypatch, slabs.Lasting, "__getitem__")
+    passes = max(jaxlogreg.path(matrix, y, l2=np.geomspace(1, 1e-3, 20)).trials["passes"].to_pylist())
+    sizes = Counter(leaf.shape for given in transfers for leaf in jax.tree.leaves(given[0]))
+    assert passes > 2 and not fetched
+    assert sizes[(device_passes.GPU_LEAST_ROWS * 3,)] == 1  # as dense rows, from which a sparse Hessian is made too
+    assert sizes[(2 * device_passes.GPU_LEAST_ROWS,)] == (3 if matrix is THINNED else 0)  # values, rows and columns
+
+
+def test_on_cuda_every_product_has_full_precision_and_nothing_calls_the_host(monkeypatch):
+    as_accelerator(monkeypatch)
+    programs = {}
+
+    def lowering(kernel):
+        def call(*given):
+            traced = kernel.trace(*given)
+            programs[str(traced.jaxpr)] = traced, traced.lower(lowering_platforms=("cuda",)).as_text()
+            return kernel(*given)
+
+        return call
+
+    names = {
+        loop: ["advance"],
+        device_passes: ["_loss_and_gradient", "_hessian_product", "_hessian_diagonal", "_outer_sums"],
+        jaxlogreg.exact.resident: ["_run"],
+        jaxlogreg.descent.measures: ["_gaps"],
+    }
+    for owner, own in names.items():
+        for name in own:
+            monkeypatch.setattr(owner, name, lowering(getattr(owner, name)))
+    compiled = slabs.compiled
+    monkeypatch.setattr(slabs, "compiled", lambda *given, **keys: lowering(compiled(*given, **keys)))
+    for matrix in (X, THINNED):
+        assert jaxlogreg.sweep(matrix, y, seed=[0, 1], optimizer="adam", epochs=1).gaps
+    assert jaxlogreg.path(WIDE, y, l2=[0.1, 1]) and jaxlogreg.fit(*problem(classes=3), l1=0.01)
+
+    assert {traced.fun_name for traced, _ in programs.values()} >= {name for own in names.values() for name in own}
+    for traced, text in programs.values():
+        products = re.findall(r"stablehlo\.dot_general.*", text)
+        assert all("precision = [HIGHEST, HIGHEST]" in product for product in products), traced.fun_name
+        assert all(call.startswith("cu") for call in re.findall(r"custom_call @(\w+)", text)), traced.fun_name
+        assert not re.search("callback|infeed|outfeed", text), traced.fun_name
+        if traced.fun_name == "advance":
+            assert products and str(traced.jaxpr).count("while[") == 1  # the loop over epochs, and none inside it
