@@ -3,9 +3,12 @@
 import os
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 from scipy.special import expit
+
+from jaxlogreg.descent import loop
 
 COMMAND = [sys.executable, "-m", "jaxlogreg"]
 ALL_ROWS = {"validation": 0, "test": 0}
@@ -16,6 +19,12 @@ def problem(rows=200, columns=3, classes=2, seed=0):
     X = random.standard_normal((rows, columns)) + random.uniform(-1, 1, columns)
     logits = X @ random.standard_normal((columns, classes)) / np.sqrt(columns)
     return X, np.argmax(logits + random.gumbel(size=logits.shape), 1)
+
+
+def around_each_launch(monkeypatch, call):
+    """Send each launch of the training loop through `call(kernel, *arguments)`."""
+    compiled = loop.compiled_advance
+    monkeypatch.setattr(loop, "compiled_advance", lambda effort: partial(call, compiled(effort)))
 
 
 def terms(model):

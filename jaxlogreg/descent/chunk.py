@@ -19,12 +19,14 @@ from jaxlogreg.model import Params
 from jaxlogreg.runtime import chunks, slabs
 from jaxlogreg.runtime.chunks import Tick
 from jaxlogreg.runtime.design import Points
+from jaxlogreg.runtime.programs import Effort
 
 # Work is counted in values of the matrix that one trial reads. A core reads about 1e10 of them a second.
 WORK_OF_AN_UPDATE = 20  # of one coefficient
 WORK_OF_A_SPARSE_VALUE = 50
 WORK_OF_A_STRETCH = 1e10  # at most, so that a stopped trial is soon noticed
 WORK_OF_A_COMPILATION = 1e10
+BRIEF_WORK = 3e4
 
 
 def train(
@@ -34,11 +36,13 @@ def train(
     placement, count = task.placement, len(knobs.epochs)
     state = slabs.compiled(_beginning(program), placement.on_cpu, mapped=True)(params, knobs)
     work = _work_of_an_epoch(task, lanes.budgets[0])
+    is_brief = placement.on_cpu and work * count * lanes.epochs < BRIEF_WORK
+    advance = loop.compiled_advance(Effort.BRIEF if is_brief else Effort.FULL)
     held, logs, endings, done = np.arange(count), [], [], 0
     while done < lanes.epochs:
         affordable = max(1, int(WORK_OF_A_STRETCH / (work * len(held)))) if placement.on_cpu else lanes.stretch
         span = range(done, min(done + min(affordable, lanes.stretch), lanes.epochs))
-        state, log = loop.advance(placement.put(state, 0), knobs, examples, lanes.plan(span), program, lanes.stretch)
+        state, log = advance(placement.put(state, 0), knobs, examples, lanes.plan(span), program, lanes.stretch)
         logs.append(jax.tree.map(partial(_among_all, held, count, len(span)), jax.device_get(log)))
         tick(len(span) / lanes.epochs)
         done, running = span.stop, np.asarray(state.running)

@@ -1,7 +1,8 @@
 """The training loop. It is written for one trial, and vmapped over the trials and lanes of a chunk."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -196,7 +197,6 @@ def begin(params: Params, knobs: Knobs, program: Program) -> State:
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
 
 
-@partial(programs.jit, static_argnames=("program", "most"))
 def advance(
     state: State, knobs: Knobs, examples: Examples, plan: Plan, program: Program, most: int
 ) -> tuple[State, Any]:
@@ -231,6 +231,11 @@ def advance(
     state, knobs = jax.tree.map(lambda leaf: leaf.reshape(len(leaf) // lanes, lanes, *leaf.shape[1:]), (state, knobs))
     found = jax.vmap(of_a_lane, (1, 1, axes), 1)(state, knobs, plan)
     return jax.tree.map(lambda leaf: leaf.reshape(len(leaf) * lanes, *leaf.shape[2:]), found)
+
+
+@cache
+def compiled_advance(effort: programs.Effort) -> Callable[..., tuple[State, Any]]:
+    return programs.jit(advance, effort, static_argnames=("program", "most"))
 
 
 @partial(programs.jit, static_argnames="loss")

@@ -89,7 +89,7 @@ def _objectives(
     return jax.vmap(one)(params)
 
 
-@programs.jit
+@partial(programs.jit, effort=programs.Effort.FULL)
 def _gaps(
     params: Params, changes: Params, minimum: Params, pull: Array, penalty: Penalty, examples: Examples, rows: Selection
 ) -> tuple[Array, Array]:

@@ -17,11 +17,13 @@ from jaxlogreg.runtime.design import Design, Points, power_of_two_under
 from jaxlogreg.runtime.placement import HOST_WORKSPACE, Placement
 from jaxlogreg.runtime.slabs import padded
 from jaxlogreg.runtime.stretch import Stretch
+from jaxlogreg.runtime.threads import in_threads
 
 # Slabs of trials and blocks of rows come in a few fixed shapes, so a new size seldom compiles anything.
 CPU_SLABS = (1, 8, 64)
 GPU_SLABS = (1, 16, 256)
 SPARE_SLABS = 3  # up to this many calls with one slab are cheaper than one call with the next
+SLABS_A_THREAD = 4
 CPU_BLOCK_VALUES = 2**15  # of the matrix, for one trial: a block is read twice, and must stay in a core's cache
 CPU_LEAST_ROWS = 8
 GPU_BLOCK_VALUES = 2**26
@@ -124,14 +126,22 @@ class DevicePasses:
         with jax.enable_x64(True):
             slabs = slabs if placement.on_cpu else placement.put(slabs)
 
+        threads = min(placement.threads, most_threads or placement.threads)
+        by_slab = len(slabs) >= SLABS_A_THREAD * threads  # many slabs are shared out more evenly than a few stretches
+
+        def run(stretch: Stretch, own: Any, *rest: Any) -> Any:
+            with jax.enable_x64(True):
+                sums = kernel(stretch._replace(weighting=own), *rest)
+            # On a CPU, waiting here keeps one stretch in memory a thread. A GPU is left to run ahead, so that the
+            # next stretch is prepared and sent while it works.
+            return jax.tree.map(np.asarray, sums) if placement.on_cpu else sums
+
         def visit(span: slice) -> tuple[Any, ...]:
             stretch = self.blocks.stretch(span, size, keep_sparse=self._design.is_sparse and not as_dense)
-            sums = jax.tree.leaves([kernel(stretch._replace(weighting=own), *rest) for own, *rest in slabs])
-            # On a CPU, waiting here keeps one stretch in memory a thread. A GPU is left to run ahead.
-            return tuple(map(np.asarray, sums) if placement.on_cpu else sums)
+            sums = in_threads(lambda trials: run(stretch, *trials), slabs, threads if by_slab else 1)
+            return tuple(jax.tree.leaves(sums))
 
-        threads = min(placement.threads, most_threads or placement.threads)
-        sums = self._design.fold(visit, size=self.blocks.span_rows(size), threads=threads)
+        sums = self._design.fold(visit, size=self.blocks.span_rows(size), threads=1 if by_slab else threads)
         results = len(sums) // len(slabs)
         return [np.concatenate(sums[result::results])[:count] for result in range(results)]
 

@@ -1,5 +1,6 @@
 """Stretches of rows on the devices, padded to a fixed shape. They stay there if there is room."""
 
+import math
 import threading
 import weakref
 from typing import Any
@@ -20,6 +21,7 @@ MANY_SLOTS = 256  # or to a multiple of this
 STRETCH_VALUES = 2**21  # the most of the matrix, and of the weights, in one call on a CPU
 STRETCH_ROWS = 2**15
 MOST_BLOCK_ROWS = 1024  # on a CPU
+SPAN_STEP = 512  # rows
 SLACK = ALIGNMENT // 8  # the values by which a view may have to begin before its rows
 
 _on_accelerators: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # what stays, while it lives
@@ -44,10 +46,13 @@ class PlacedBlocks:
         return max(block_rows, min(fitting, STRETCH_ROWS))
 
     def span_rows(self, block_rows: int) -> int:
-        """The number of rows to put in each stretch, so that every thread has one."""
-        rows, width = len(self._design.held), self._design.width
-        share = -(-rows // (self._placement.threads if rows * max(width, self._slots) > SHARED_VALUES else 1))
-        return min(self.room(block_rows), share + -share % max(block_rows, MOST_BLOCK_ROWS))
+        """The number of rows to put in each stretch, so that the threads have equal shares."""
+        rows, room = len(self._design.held), self.room(block_rows)
+        if not self._reads_in_place:
+            return room
+        threads = self._placement.threads if rows * max(self._design.width, self._slots) > SHARED_VALUES else 1
+        stretches = threads * math.ceil(rows / (threads * room))
+        return min(room, SPAN_STEP * math.ceil(rows / (stretches * SPAN_STEP)))
 
     def stretch(self, span: slice, block_rows: int, keep_sparse: bool = False) -> Stretch:
         """The rows of `span`. On a CPU they may be overwritten by this thread's next call."""

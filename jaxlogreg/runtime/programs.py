@@ -7,6 +7,7 @@ so a loop over many column counts would end in a crash.
 import threading
 import weakref
 from collections.abc import Callable
+from enum import Enum
 from functools import wraps
 from typing import Any
 
@@ -14,20 +15,33 @@ import jax
 
 MOST_PROGRAMS = 256
 
-# On a CPU, XLA's older code generator takes half the time, and its code is as quick. Later releases have dropped it.
-OPTIONS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
-UNOPTIMISED = OPTIONS | {"xla_backend_optimization_level": 0}
+_VECTORS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+_OLDER_GENERATOR = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}  # dropped since
+
+
+class Effort(Enum):
+    """How hard XLA works on a kernel for a CPU."""
+
+    BRIEF = 0  # no optimisation, for work that would not repay it
+    USUAL = 1  # the older code generator, which takes half the time and is as quick on the exact engine's kernels
+    FULL = 2  # the newer one, under which gradient descent takes a third less time
+
+    @property
+    def options(self) -> dict[str, Any]:
+        unoptimised = _OLDER_GENERATOR | {
+            "xla_backend_optimization_level": 0,
+            "xla_cpu_parallel_codegen_split_count": 1,
+        }
+        return (unoptimised, _VECTORS | _OLDER_GENERATOR, _VECTORS)[self.value]
+
 
 _kernels: weakref.WeakSet[Any] = weakref.WeakSet()
 _lock = threading.Lock()
 _programs = 0
 
 
-def jit(function: Callable[..., Any], is_brief: bool = False, **options: Any) -> Any:
-    """`jax.jit` for the engines' kernels. At the bound they all start afresh, and no function of the user's does.
-
-    Work that `is_brief` skips optimisation, to compile sooner.
-    """
+def jit(function: Callable[..., Any], effort: Effort = Effort.USUAL, **options: Any) -> Any:
+    """`jax.jit` for the engines' kernels. At the bound they all start afresh, and no function of the user's does."""
 
     @wraps(function)
     def counted(*arguments: Any, **keywords: Any) -> Any:
@@ -35,7 +49,7 @@ def jit(function: Callable[..., Any], is_brief: bool = False, **options: Any) ->
         return function(*arguments, **keywords)
 
     counted.__name__ = getattr(function, "func", function).__name__  # a partial has none, and profiles show it
-    kernel = jax.jit(counted, compiler_options=UNOPTIMISED if is_brief else OPTIONS, **options)
+    kernel = jax.jit(counted, compiler_options=effort.options, **options)
     with _lock:
         _kernels.add(kernel)
     return kernel

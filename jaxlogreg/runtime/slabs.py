@@ -10,6 +10,7 @@ import numpy as np
 from jaxlogreg.runtime import programs
 from jaxlogreg.runtime.design import power_of_two_under
 from jaxlogreg.runtime.placement import Placement
+from jaxlogreg.runtime.programs import Effort
 from jaxlogreg.runtime.threads import in_threads
 
 SLAB_VALUES = 2**16  # of the largest array in a call: enough to outweigh the call, and few enough for a cache
@@ -23,7 +24,7 @@ SLABS_A_THREAD = 2  # fewer are not worth starting a thread for
 @cache
 def compiled(function: Callable[..., Any], is_brief: bool, mapped: bool = False) -> Callable[..., Any]:
     """The function under `jit`, and perhaps `vmap`."""
-    return programs.jit(jax.vmap(function) if mapped else function, is_brief)
+    return programs.jit(jax.vmap(function) if mapped else function, Effort.BRIEF if is_brief else Effort.USUAL)
 
 
 def map_trials(function: Callable[..., Any], trials: np.ndarray, *trees: Any, into: Any = None) -> Any:

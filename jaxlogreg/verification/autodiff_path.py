@@ -13,6 +13,7 @@ from jaxlogreg.core import losses
 from jaxlogreg.core.theta import unpack
 from jaxlogreg.runtime import programs
 from jaxlogreg.runtime.placement import Placement
+from jaxlogreg.runtime.programs import Effort
 from jaxlogreg.verification import formulas, step_sizes
 from jaxlogreg.verification.formulas import Reference
 from jaxlogreg.verification.report import Comparison
@@ -34,8 +35,10 @@ def compare(
     nudges = formulas.STEP * np.eye(points[0].size, dtype=dtype).reshape(-1, *points[0].shape)
     nearby = np.r_[points[0] + nudges, points[0] - nudges, step_sizes.nudged(points[0]).astype(dtype)]
     with jax.enable_x64(dtype == "float64"):
-        kernel = programs.jit(partial(_by_autodiff, loss), is_brief=Placement.current().on_cpu)
-        values, gradients, hessians, nudged = jax.device_get(kernel(points, nearby, rows))
+        kernel = programs.jit(partial(_by_autodiff, loss), Effort.BRIEF if Placement.current().on_cpu else Effort.USUAL)
+        values, gradients, hessians, nudged = jax.device_get(
+            kernel(points, nearby if dtype == "float64" else None, rows)
+        )
 
     points, slack = points.astype(float), max(tolerance, DIFFERENCE_TOLERANCE)
     smooth = np.array([formulas.gradient(reference.derivative, point, sample, L2) for point in points])
@@ -61,9 +64,12 @@ def compare(
         yield "autodiff", Comparison("Hessian against differences of the formula", hessians, second, slack)
 
 
-def _by_autodiff(loss: Any, points: jax.Array, nudged: jax.Array, rows: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+def _by_autodiff(
+    loss: Any, points: jax.Array, nudged: jax.Array | None, rows: tuple[jax.Array, ...]
+) -> tuple[Any, ...]:
     X, y, weights = rows
 
+    @jax.jit  # so that it is traced once
     def objective(theta: jax.Array) -> jax.Array:
         params = unpack(theta)
         if loss == losses.CROSS_ENTROPY:
@@ -72,4 +78,5 @@ def _by_autodiff(loss: Any, points: jax.Array, nudged: jax.Array, rows: tuple[ja
         return jnp.average(row_losses, weights=weights) + model.penalty(params.coef, L1, L2)
 
     values, gradients = jax.vmap(jax.value_and_grad(objective))(points)
-    return values, gradients, jax.vmap(jax.hessian(objective))(points[:2]), jax.vmap(objective)(nudged)
+    hessians = jax.vmap(jax.hessian(objective))(points[:2])
+    return values, gradients, hessians, None if nudged is None else jax.vmap(objective)(nudged)

@@ -1,7 +1,6 @@
 """Which gradient checks to run."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -72,8 +71,7 @@ def check_gradients(
         jobs = list(_jobs_for_a_loss(loss, derivative, sample))
 
     def run(job: _Job) -> list[tuple[_Job, str, Comparison]]:
-        with placement.as_default() if len(placement.devices) == 1 else nullcontext():
-            return [(job, path, comparison) for path, comparison in job.compare()]
+        return [(job, path, comparison) for path, comparison in job.compare()]
 
     placement = Placement.current()
     compared = [each for found in in_threads(run, jobs, placement.threads) for each in found]

@@ -9,8 +9,8 @@ from scipy import sparse
 from scipy.special import expit
 
 import jaxlogreg
-from jaxlogreg.descent import chunk, loop, planning
-from tests.helpers import ALL_ROWS, problem, terms
+from jaxlogreg.descent import chunk, planning
+from tests.helpers import ALL_ROWS, around_each_launch, problem, terms
 
 X, y = problem(100)
 PLAIN = {**ALL_ROWS, "scale": "none", "dtype": "float64", "shuffle": False}
@@ -133,14 +133,14 @@ def test_stopped_trials_are_shed_and_the_others_are_unchanged(monkeypatch):
     def train():
         return jaxlogreg.sweep(X, y, learning_rate=[0.1, 1e38], l2=0.1, epochs=[2, 5, 3, 9], keep_trajectory=True)
 
-    def counted(state, *rest):
+    def counted(advance, state, *rest):
         widths.append(len(state.running))
         return advance(state, *rest)
 
-    expected, widths, advance = train(), [], loop.advance
+    expected, widths = train(), []
     monkeypatch.setattr(chunk, "WORK_OF_A_STRETCH", 0)
     monkeypatch.setattr(chunk, "WORK_OF_A_COMPILATION", 0)
-    monkeypatch.setattr(loop, "advance", counted)
+    around_each_launch(monkeypatch, counted)
     found = train()
     assert widths == [8, 4, 4, 2, 2, 1, 1, 1, 1]
     np.testing.assert_allclose(found.coef, expected.coef, rtol=1e-4)

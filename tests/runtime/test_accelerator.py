@@ -11,11 +11,11 @@ from scipy import sparse
 from scipy.special import expit
 
 import jaxlogreg
-from jaxlogreg.descent import loop
-from jaxlogreg.exact import device_passes, host_passes
+from jaxlogreg.descent import measures
+from jaxlogreg.exact import device_passes, host_passes, resident
 from jaxlogreg.runtime import slabs
 from jaxlogreg.runtime.placement import Placement
-from tests.helpers import ALL_ROWS, problem
+from tests.helpers import ALL_ROWS, around_each_launch, problem
 
 X, y = problem(200)
 THINNED = sparse.csr_array(X * (np.abs(X) > 0.7))
@@ -59,7 +59,8 @@ def test_every_engine_gives_the_answers_of_the_cpus_layout(monkeypatch):
 
 def test_seeds_share_their_launches_and_each_trial_is_as_it_would_be_alone(monkeypatch):
     as_accelerator(monkeypatch)
-    launches, transfers = watch(monkeypatch, loop, "advance"), watch(monkeypatch, jax, "device_put")
+    launches, transfers = [], watch(monkeypatch, jax, "device_put")
+    around_each_launch(monkeypatch, lambda advance, *given: launches.append(1) or advance(*given))
 
     def train(seeds, rates):
         del launches[:], transfers[:]
@@ -126,21 +127,21 @@ def test_on_cuda_every_product_has_full_precision_and_nothing_calls_the_host(mon
         return call
 
     names = {
-        loop: ["advance"],
         device_passes: ["_loss_and_gradient", "_hessian_product", "_hessian_diagonal", "_outer_sums"],
-        jaxlogreg.exact.resident: ["_run"],
-        jaxlogreg.descent.measures: ["_gaps"],
+        resident: ["_run"],
+        measures: ["_gaps"],
     }
     for owner, own in names.items():
         for name in own:
             monkeypatch.setattr(owner, name, lowering(getattr(owner, name)))
+    around_each_launch(monkeypatch, lambda advance, *given: lowering(advance)(*given))
     compiled = slabs.compiled
     monkeypatch.setattr(slabs, "compiled", lambda *given, **keys: lowering(compiled(*given, **keys)))
     for matrix in (X, THINNED):
         assert jaxlogreg.sweep(matrix, y, seed=[0, 1], optimizer="adam", epochs=1).gaps
     assert jaxlogreg.path(WIDE, y, l2=[0.1, 1]) and jaxlogreg.fit(*problem(classes=3), l1=0.01)
 
-    assert {traced.fun_name for traced, _ in programs.values()} >= {name for own in names.values() for name in own}
+    assert {traced.fun_name for traced, _ in programs.values()} >= {"advance"}.union(*names.values())
     for traced, text in programs.values():
         products = re.findall(r"stablehlo\.dot_general.*", text)
         assert all("precision = [HIGHEST, HIGHEST]" in product for product in products), traced.fun_name

@@ -55,7 +55,9 @@ def test_a_gpu_that_does_not_tell_its_memory_gets_the_hosts_workspace(statistics
     assert Placement((SimpleNamespace(platform="gpu", memory_stats=lambda: statistics),)).workspace == HOST_WORKSPACE
 
 
-@pytest.mark.parametrize(("owner", "name"), [(jax, "device_put"), (loop, "advance")], ids=["placing", "training"])
+@pytest.mark.parametrize(
+    ("owner", "name"), [(jax, "device_put"), (loop, "compiled_advance")], ids=["placing", "training"]
+)
 def test_running_out_of_device_memory_is_explained(owner, name, monkeypatch):
     def exhausted(*_):
         raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8589934592 bytes.")

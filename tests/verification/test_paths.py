@@ -98,8 +98,7 @@ def test_a_fault_planted_in_each_path_is_caught_there(path, monkeypatch):
     (owner, name, plant), compare = FAULTS[path]
     monkeypatch.setattr(owner, name, plant(getattr(owner, name)))
     # Fresh compilations see the fault, and are gone after the test.
-    advance = loop.advance.__wrapped__
-    monkeypatch.setattr(loop, "advance", jax.jit(lambda *given: advance(*given), static_argnums=(4, 5)))
+    monkeypatch.setattr(loop, "compiled_advance", loop.compiled_advance.__wrapped__)
     if owner is implicit:
         jax.clear_caches()
     checks = [comparison.as_check(where, "", "") for where, comparison in compare(samples.generated(2))]
