@@ -14,7 +14,7 @@ from jaxlogreg.plan.scaling import Scaling
 from jaxlogreg.runtime.design import Design
 from jaxlogreg.runtime.placement import Placement, aligned
 from jaxlogreg.runtime.resources import cores
-from jaxlogreg.runtime.slabs import padded
+from jaxlogreg.runtime.slabs import padded, rounded_up
 from jaxlogreg.runtime.sparse import SparseRows
 from jaxlogreg.runtime.stretch import Fixed
 from jaxlogreg.runtime.threads import in_threads
@@ -23,7 +23,6 @@ CPU_WINDOW = 512  # rows whose logits, for a whole chunk of trials, fit in a cor
 GPU_WINDOW = 2**13
 LEAST_WINDOW = 16
 LEAST_PADDED_ROWS = 2048
-SIZES_AN_OCTAVE = 8
 
 
 class Examples(NamedTuple):
@@ -51,11 +50,6 @@ class Selection(NamedTuple):
 def window_rows(rows: int, placement: Placement) -> int:
     """The most rows in one product."""
     return min(CPU_WINDOW if placement.on_cpu else GPU_WINDOW, max(LEAST_WINDOW, 2 ** rows.bit_length()))
-
-
-def rounded_up(count: int, least_step: int = 1) -> int:
-    """One of a few sizes in each doubling, so that similar counts share a compilation."""
-    return count + -count % max(least_step, 2 ** count.bit_length() // (2 * SIZES_AN_OCTAVE))
 
 
 def fixed_bound(rows: int) -> Fixed:

@@ -15,7 +15,7 @@ from jaxlogreg.descent.loop import Bounds, Course, Plan
 from jaxlogreg.descent.task import DescentTask
 from jaxlogreg.plan.trials import Trial
 from jaxlogreg.plan.weights import Split
-from jaxlogreg.runtime.slabs import padded
+from jaxlogreg.runtime.slabs import padded, rounded_up
 from jaxlogreg.runtime.stretch import Fixed
 
 STRETCH_ROWS = 2**20  # rows visited between returns to the host, for progress and Ctrl-C
@@ -101,4 +101,4 @@ class Lanes:
             return None
         steps = max(own.steps_an_epoch for own in self.budgets)
         batch_size = batches.fixed_bound(max(own.batch_size for own in self.budgets))
-        return Bounds(Fixed(batches.rounded_up(steps)), batch_size)
+        return Bounds(Fixed(rounded_up(steps)), batch_size)

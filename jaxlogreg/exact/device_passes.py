@@ -77,7 +77,7 @@ class DevicePasses:
 
     def __init__(self, design: Design, observed: Observed, weights: np.ndarray, placement: Placement) -> None:
         self._design, self._placement = design, placement
-        self.blocks = PlacedBlocks(design, observed, weights, placement)
+        self._blocks = PlacedBlocks(design, observed, weights, placement)
 
     def evaluate(self, points: Points, weighting: np.ndarray) -> tuple[np.ndarray, Points]:
         loss, gradient = self._total(_loss_and_gradient, self._shapes(points), weighting, points)
@@ -137,11 +137,11 @@ class DevicePasses:
             return jax.tree.map(np.asarray, sums) if placement.on_cpu else sums
 
         def visit(span: slice) -> tuple[Any, ...]:
-            stretch = self.blocks.stretch(span, size, keep_sparse=self._design.is_sparse and not as_dense)
+            stretch = self._blocks.stretch(span, size, keep_sparse=self._design.is_sparse and not as_dense)
             sums = in_threads(lambda trials: run(stretch, *trials), slabs, threads if by_slab else 1)
             return tuple(jax.tree.leaves(sums))
 
-        sums = self._design.fold(visit, size=self.blocks.span_rows(size), threads=1 if by_slab else threads)
+        sums = self._design.fold(visit, size=self._blocks.span_rows(size), threads=1 if by_slab else threads)
         results = len(sums) // len(slabs)
         return [np.concatenate(sums[result::results])[:count] for result in range(results)]
 

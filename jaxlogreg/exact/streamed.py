@@ -63,7 +63,7 @@ def minimise(problem: Problem, start: Points, steps: Steps, stop: Stop, rounds: 
     state = jax.tree.map(np.array, newton.init(start))  # copied, as the leaves are written in place
     evaluation = Evaluation(np.zeros(len(problem)), np.zeros_like(start))
     oracle = _Streamed(
-        problem, steps, for_each_trial(stop, problem), evaluation, jax.tree.map(np.array, state.direction)
+        problem, steps, _for_each_trial(stop, problem), evaluation, jax.tree.map(np.array, state.direction)
     )
     history: list[np.ndarray] = []
     while state.running.any() and len(history) < rounds:
@@ -73,7 +73,7 @@ def minimise(problem: Problem, start: Points, steps: Steps, stop: Stop, rounds: 
     return Minima.of(state, np.stack(history, 1))
 
 
-def for_each_trial(stop: Stop, problem: Problem) -> Stop:
+def _for_each_trial(stop: Stop, problem: Problem) -> Stop:
     """The rule in one fixed shape, so that every rule shares a compilation."""
     enough, needed = (np.broadcast_to(limit, problem.terms.unit.shape) for limit in (stop.enough, stop.needed))
     return Stop(enough, needed, np.full(len(problem), stop.small_step), np.full(len(problem), stop.noisy_step))

@@ -29,10 +29,13 @@ _lock = threading.Lock()
 
 
 class PlacedBlocks:
-    """The rows of one design under several weightings."""
+    """The rows of one design under several weightings, followed by any `spare_columns` of zeros."""
 
-    def __init__(self, design: Design, observed: Observed, weights: np.ndarray, placement: Placement) -> None:
+    def __init__(
+        self, design: Design, observed: Observed, weights: np.ndarray, placement: Placement, spare_columns: int = 0
+    ) -> None:
         self._design, self._observed, self._weights, self._placement = design, observed, weights, placement
+        self._width = design.width + spare_columns
         count = len(weights)
         self._slots = next((few for few in WEIGHTING_SLOTS if count <= few), count + -count % MANY_SLOTS)
         self._kept: dict[tuple[int, int, int], tuple[Observed, Any]] = {}
@@ -42,7 +45,7 @@ class PlacedBlocks:
         """The number of rows that a stretch is padded to. Except on a lone CPU device, it is one block."""
         if not self._reads_in_place:
             return block_rows
-        fitting = power_of_two_under(STRETCH_VALUES // max(self._design.width, self._slots))
+        fitting = power_of_two_under(STRETCH_VALUES // max(self._width, self._slots))
         return max(block_rows, min(fitting, STRETCH_ROWS))
 
     def span_rows(self, block_rows: int) -> int:
@@ -87,7 +90,8 @@ class PlacedBlocks:
     def _view(self, span: slice, room: int) -> Values | None:
         """The rows where they lie in the matrix, if a kernel can read them there."""
         design, matrix = self._design, self._design.matrix
-        is_plain = isinstance(matrix, np.ndarray) and design.columns is None and design.basis is None
+        is_plain = isinstance(matrix, np.ndarray) and design.basis is None and design.columns is None
+        is_plain = is_plain and self._width == design.width
         if not (is_plain and self._reads_in_place and matrix.dtype == np.float64 and matrix.flags.c_contiguous):
             return None
         start, length = (span.start - design.held.start) * design.width, room * design.width + SLACK
@@ -99,22 +103,22 @@ class PlacedBlocks:
     def _copy(self, span: slice, room: int, filled: int) -> Values:
         """Copies that stay are kept with the design, so that all its weightings share them."""
         design, count = self._design, span.stop - span.start
-        key, buffers = (span.start, span.stop, room, self._placement), vars(self._scratch)
+        key, buffers = (span.start, span.stop, room, self._width, self._placement), vars(self._scratch)
         if key in design.cache:
             return design.cache[key]
-        length = room * design.width + SLACK * self._reads_in_place
+        length = room * self._width + SLACK * self._reads_in_place
         if self._fits_on_cpu(design.width) or not self._reads_in_place:
             flat = aligned((length,))
         else:
             if f"values {length}" not in buffers:
                 buffers[f"values {length}"] = aligned((length,))
             flat = buffers[f"values {length}"]
-        rows = flat[: room * design.width].reshape(room, design.width)
+        rows, centre = flat[: room * self._width].reshape(room, self._width), np.zeros(self._width)
         if design.basis is None and not design.is_sparse:
-            rows[:count], centre = design.uncentred(span), design.centre
+            rows[:count, : design.width], centre[: design.width] = design.uncentred(span), design.centre
         else:
-            rows[:count], centre = dense(design.block(span)), np.zeros(design.width)
-        rows[count:filled] = centre
+            rows[:count, : design.width] = dense(design.block(span))
+        rows[:count, design.width :], rows[count:filled] = 0, centre
         placed = Values(self._place(flat, split=0), np.int32(0), centre)
         return design.cache.setdefault(key, placed) if self._may_stay(placed.flat, design.width) else placed
 

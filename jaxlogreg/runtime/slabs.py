@@ -116,3 +116,8 @@ def padded(values: np.ndarray, size: int, dtype: Any = None) -> np.ndarray:
     result = np.zeros((size, *values.shape[1:]), dtype or values.dtype)
     result[: len(values)] = values
     return result
+
+
+def rounded_up(count: int, least_step: int = 1, sizes_an_octave: int = 8) -> int:
+    """One of a few sizes in each doubling, so that similar counts share a compilation."""
+    return count + -count % max(least_step, power_of_two_under(count) // sizes_an_octave)

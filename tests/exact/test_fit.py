@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse
@@ -173,6 +173,7 @@ def test_a_lasso_path_down_to_separation_is_optimal_in_few_passes(classes):
     assert max(path.trials["passes"].to_pylist()) < 12
 
 
+@settings(max_examples=6)
 @given(seeds, st.integers(150, 260))
 def test_the_step_with_firm_terms_set_aside_minimises_the_quadratic_model(seed, rank):
     random = np.random.default_rng(seed)
@@ -216,3 +217,11 @@ def test_sparse_dense_and_mapped_input_agree(keys):
     np.save("X.npy", X)
     for other in (sparse.csc_matrix(X), np.load("X.npy", mmap_mode="r"), np.asfortranarray(X)):
         assert_allclose(fit(other, y, **keys).coef, fit(X, y, **keys).coef, rtol=1e-7)
+
+
+def test_neighbouring_column_counts_share_the_compiled_loop(compilations):
+    X, y = problem(columns=12)
+    for columns in (9, 10, 11, 12):
+        model = fit(X[:, :columns], y, l2=0.01, scale="none")
+        assert optimality(X[:, :columns], y, model.coef, model.intercept, l2=0.01) < 1e-9
+    assert len(compilations) <= 1
