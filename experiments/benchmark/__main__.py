@@ -4,13 +4,16 @@ import os
 import sys
 from importlib import metadata
 
+import threadpoolctl
+
 import jaxlogreg
-from experiments.benchmark import core, fits, playground, scaling, sweeps
+from experiments.benchmark import cliffs, commands, core, fits, playground, scaling, sweeps
 
 BENCHMARKS = [
-    sweeps.sweep, sweeps.large_sweep, fits.tall, fits.ridge_path, fits.lasso_path, fits.bootstrap, fits.ten_classes,
-    fits.small, fits.sparse, fits.wide, fits.bandwidth, scaling.growth, scaling.commands, scaling.beyond_memory,
-    playground.playground, core.core_solve, core.core_many,
+    sweeps.sweep, sweeps.large_sweep, core.core_solve, core.core_many, fits.defaults, fits.tall, fits.bandwidth,
+    fits.ridge_path, fits.lasso_path, fits.bootstrap, fits.ten_classes, fits.sparse, fits.wide, cliffs.five_class_path,
+    cliffs.weak_lasso, cliffs.many_classes, cliffs.many_levels, cliffs.stopped_trials, cliffs.optimum, scaling.growth,
+    scaling.beyond_memory, commands.commands, playground.playground,
 ]  # fmt: skip
 
 
@@ -25,6 +28,8 @@ def main(names: list[str]) -> None:
         for name in ("jax", "optax", "numpy", "scikit-learn", "glum", "statsmodels", "optimistix")
     )
     print(f"{report.answer} {os.cpu_count()} cores; {', '.join(versions)}.")
+    kernels = {library.get("architecture") for library in threadpoolctl.threadpool_info()} - {None}
+    print(f"BLAS kernels: {', '.join(kernels)}. OPENBLAS_CORETYPE, if it is set, can put the peers on slow ones.")
     if not report.passed:
         sys.exit(1)
     for name in names or known:

@@ -7,44 +7,47 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-ADELIE_PYTHON = os.environ.get("ADELIE_PYTHON")  # adelie needs NumPy 1, and so an environment of its own
-ADELIE = """
-import os, sys, time, adelie, numpy as np
-given = np.load(sys.argv[1])
-X, y, l1 = np.asfortranarray(given["X"]), given["y"].astype(float), given["l1"]
-tight = {"tol": given["tol"].item(), "irls_tol": given["tol"].item()} if given["tol"] else {}
-def solve(threads):
-    start = time.perf_counter()
-    state = adelie.grpnet(X, adelie.glm.binomial(y), lmda_path=l1, early_exit=False, progress_bar=False,
-                          n_threads=threads, max_iters=10**8, **tight)
-    return time.perf_counter() - start, state
-seconds, state = min((solve(threads) for threads in {1, os.cpu_count()}), key=lambda run: run[0])
-np.savez(sys.argv[1], coef=state.betas.toarray(), intercept=state.intercepts, seconds=seconds)
-"""
+# These two run in environments of their own: adelie needs NumPy 1, and glmnet needs R.
+ADELIE_PYTHON = os.environ.get("ADELIE_PYTHON")
+GLMNET_RSCRIPT = os.environ.get("GLMNET_RSCRIPT")
+LIBLINEAR_ONES = 1000
+SCRIPTS = Path(__file__).parent / "foreign"
 
 
 def _given(name: str, tol: float | None) -> dict[str, float]:
     return {} if tol is None else {name: tol}
 
 
-def scikit_learn(X: Any, y: np.ndarray, tol: float | None, solver: str, l2: float = 0.0) -> Any:
+def scikit_learn(X: Any, y: np.ndarray, tol: float | None, solver: str, l1: float = 0.0, l2: float = 0.0) -> Any:
     from sklearn.linear_model import LogisticRegression
 
-    C = 1 / (l2 * len(y)) if l2 else np.inf
-    model = LogisticRegression(C=C, solver=solver, max_iter=10_000, **_given("tol", tol)).fit(X, y)
+    C = 1 / ((l1 + l2) * len(y)) if l1 + l2 else np.inf
+    # liblinear penalises the intercept too, which a large column of ones makes negligible.
+    keys = {"intercept_scaling": LIBLINEAR_ONES, "random_state": 0} if solver == "liblinear" else {}
+    model = LogisticRegression(
+        C=C, l1_ratio=float(l1 > 0), solver=solver, max_iter=10_000, **keys, **_given("tol", tol)
+    )
+    model.fit(X, y)
     return model.coef_, model.intercept_
 
 
-def scikit_learn_path(X: np.ndarray, y: np.ndarray, tol: float | None, l2: np.ndarray) -> Any:
+def scikit_learn_path(X: np.ndarray, y: np.ndarray, tol: float | None, l2: np.ndarray, solver: str) -> Any:
     """One fold of LogisticRegressionCV, which is spared the scoring of all but a few rows."""
     from sklearn.linear_model import LogisticRegressionCV
 
-    split = [(np.arange(len(y)), np.r_[:5, -5:0] % len(y))]
-    keys = {"solver": "newton-cholesky", "refit": False, "scoring": "neg_log_loss", "use_legacy_attributes": False}
+    split = [(np.arange(len(y)), np.unique(y, return_index=True)[1])]
+    keys = {
+        "solver": solver,
+        "max_iter": 10_000,
+        "refit": False,
+        "scoring": "neg_log_loss",
+        "use_legacy_attributes": False,
+    }
     model = LogisticRegressionCV(Cs=1 / (l2 * len(y)), l1_ratios=(0,), cv=split, **keys, **_given("tol", tol))
-    paths = model.fit(X, y).coefs_paths_.reshape(len(l2), -1)
-    return paths[:, :-1], paths[:, -1]
+    paths = model.fit(X, y).coefs_paths_.reshape(len(l2), -1, X.shape[1] + 1)
+    return paths[..., :-1], paths[..., -1]
 
 
 def glum(X: Any, y: np.ndarray, tol: float | None, l1: Any = 0.0, l2: Any = 0.0) -> Any:
@@ -69,11 +72,24 @@ def statsmodels(X: np.ndarray, y: np.ndarray, tol: float | None) -> Any:
     return terms[1:], terms[0]
 
 
-def adelie(X: np.ndarray, y: np.ndarray, tol: float | None, l1: np.ndarray) -> Any:
-    """Also returns its own time, on the better of one thread and all, without start-up or reordering."""
+def adelie(X: Any, y: np.ndarray, tol: float | None, l1: Any) -> Any:
+    return _foreign([str(ADELIE_PYTHON), SCRIPTS / "adelie_path.py"], X, y, tol, l1, is_lasso=True)
+
+
+def glmnet(X: Any, y: np.ndarray, tol: float | None, l1: Any = 0.0, l2: Any = 0.0) -> Any:
+    return _foreign([str(GLMNET_RSCRIPT), SCRIPTS / "glmnet_path.R"], X, y, tol, l1 + l2, is_lasso=bool(np.any(l1)))
+
+
+def _foreign(command: list[Any], X: Any, y: np.ndarray, tol: float | None, strengths: Any, is_lasso: bool) -> Any:
+    """Run a peer's script on a file of float64 numbers. It reports its own time, without start-up or reordering."""
+    strengths, is_sparse = np.atleast_1d(strengths), sparse.issparse(X)
+    heading = [*X.shape, len(strengths), tol or 0, is_lasso, is_sparse]
     with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder) / "problem.npz"
-        np.savez(file, X=X, y=y, l1=l1, tol=tol or 0.0)
-        subprocess.run([str(ADELIE_PYTHON), "-c", ADELIE, file], check=True)
-        with np.load(file) as found:
-            return found["coef"], found["intercept"], float(found["seconds"])
+        file = Path(folder) / "numbers"
+        np.concatenate([heading, strengths, y, (X.toarray() if is_sparse else X).ravel("F")]).tofile(file)
+        subprocess.run([*command, file], check=True)
+        found = np.fromfile(file)
+    # A peer that gives up returns the strengths that it reached. Zeros for the rest show in its residual.
+    theta = np.zeros((len(strengths), y.max() + 1 if y.max() > 1 else 1, X.shape[1] + 1))
+    theta.flat[: len(found) - 1] = found[1:]
+    return theta[..., 1:], theta[..., 0], float(found[0])

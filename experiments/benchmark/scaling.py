@@ -2,8 +2,6 @@
 
 import multiprocessing
 import os
-import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Callable
@@ -28,7 +26,7 @@ def _own_bytes(process: int) -> int:
     return sum(1024 * int(line.split()[1]) for line in lines if line.startswith("RssAnon"))
 
 
-def _watched(process: int, work: Callable[[], Any]) -> tuple[float, Any, float]:
+def watched(process: int, work: Callable[[], Any]) -> tuple[float, Any, float]:
     """The seconds and the result of `work`, and the peak GB of the process meanwhile."""
     readings, finished = [0], threading.Event()
 
@@ -48,7 +46,7 @@ def _watched(process: int, work: Callable[[], Any]) -> tuple[float, Any, float]:
 
 def _apart(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return _watched(pool.submit(os.getpid).result(), pool.submit(work, *arguments).result)[1:]
+        return watched(pool.submit(os.getpid).result(), pool.submit(work, *arguments).result)[1:]
 
 
 def _sweep(rows: int, trials: int) -> tuple[float, float]:
@@ -76,7 +74,7 @@ def growth() -> None:
         timing.row(name, *figures, peak)
 
 
-def _table(X: np.ndarray, y: np.ndarray) -> pa.Table:
+def table(X: np.ndarray, y: np.ndarray) -> pa.Table:
     return pa.table({f"x{at + 1}": column for at, column in enumerate(X.T)} | {"y": y})
 
 
@@ -99,7 +97,7 @@ def beyond_memory() -> None:
         for part in range(LARGE_PARTS):
             X, y = workloads.correlated(PART_ROWS, 100, seed=part)
             stored[part * PART_ROWS : (part + 1) * PART_ROWS] = X
-            pyarrow.parquet.write_table(_table(X, y), folder / f"parts/{part:02}.parquet", use_dictionary=False)
+            pyarrow.parquet.write_table(table(X, y), folder / f"parts/{part:02}.parquet", use_dictionary=False)
             labels.append(y)
         stored.flush()
         np.save(folder / "y.npy", np.concatenate(labels))
@@ -108,24 +106,3 @@ def beyond_memory() -> None:
             (seconds, coef), peak = _apart(_fit_large, folder, kind)
             answers.append(coef)
             timing.row(kind, seconds, peak, f"{np.abs(coef - answers[0]).max():.0e}")
-
-
-def commands() -> None:
-    """Whole processes, from an empty compilation cache."""
-    timing.heading("commands", "Command", "Seconds", "Peak GB")
-    with tempfile.TemporaryDirectory() as folder:
-        lines = {
-            "`sweep breast_cancer`": "sweep breast_cancer --out a",
-            "the same, repeated": "sweep breast_cancer --out b",
-        }
-        for rows in (100_000, 1_000_000):
-            pyarrow.csv.write_csv(_table(*workloads.independent(rows, 20)), f"{folder}/{rows}.csv")
-            lines[f"`fit`, a CSV of {rows:,} × 20"] = f"fit {rows}.csv --target y --out {rows}"
-            lines[f"`predict`, a CSV of {rows:,} × 20"] = f"predict {rows} {rows}.csv"
-        quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "cwd": folder}
-        for name, line in lines.items():
-            process = subprocess.Popen(
-                [sys.executable, "-m", "jaxlogreg", *line.split()], env=os.environ | {"XDG_CACHE_HOME": folder}, **quiet
-            )
-            seconds, status, peak = _watched(process.pid, process.wait)
-            timing.row(name, f"failed with {status}" if status else seconds, peak)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 Data = tuple[Any, np.ndarray]
 
@@ -42,24 +42,39 @@ def scattered(rows: int, columns: int, entries: int) -> Data:
     return X, _labels(X @ random.standard_normal(columns), random)
 
 
+def thinly_filled(rows: int, columns: int, classes: int = 2) -> Data:
+    """A sparse table with 5% of its entries filled, of which ten columns matter."""
+    random = np.random.default_rng(0)
+    X = random.standard_normal((rows, columns)) * (random.random((rows, columns)) < 0.05)
+    logits = X[:, :10] @ random.standard_normal((10, classes))
+    return sparse.csr_matrix(X), np.argmax(2 * logits / logits.std() + random.gumbel(size=logits.shape), 1)
+
+
 def sorted_by_label(data: Data) -> Data:
     order = np.argsort(data[1], kind="stable")
     return data[0][order], data[1][order]
 
 
 def residual(X: Any, y: np.ndarray, coef: Any, intercept: Any, l1: Any = 0.0, l2: Any = 0.0) -> float:
-    """The largest component of the least subgradient, over fits (fits, columns) or one fit of many classes."""
-    coef, l1, l2 = np.atleast_2d(coef), np.reshape(l1, (-1, 1)), np.reshape(l2, (-1, 1))
-    logits = X @ coef.T + intercept
-    if y.max() > 1:
-        powers = np.exp(logits - logits.max(1, keepdims=True))
-        errors = powers / powers.sum(1, keepdims=True) - np.eye(len(coef))[y]
-    else:
-        errors = expit(logits) - y[:, None]
-    gradient = errors.T @ X / len(y) + l2 * coef
+    """The largest component of the least subgradient, over one fit or over a fit for each strength."""
+    outputs, columns = y.max() + 1 if y.max() > 1 else 1, X.shape[1]
+    coef, l1, l2 = np.reshape(coef, (-1, outputs, columns)), np.reshape(l1, (-1, 1, 1)), np.reshape(l2, (-1, 1, 1))
+    logits = (X @ coef.reshape(-1, columns).T + np.ravel(intercept)).reshape(len(y), -1, outputs)
+    errors = softmax(logits, 2) - np.eye(outputs)[y, None] if outputs > 1 else expit(logits) - y[:, None, None]
+    gradient = (errors.reshape(len(y), -1).T @ X).reshape(coef.shape) / len(y) + l2 * coef
     least = np.where(coef != 0, gradient + l1 * np.sign(coef), gradient - np.clip(gradient, -l1, l1))
     return float(max(np.abs(least).max(), np.abs(errors.mean(0)).max()))
 
 
-def lasso_strengths(X: np.ndarray, y: np.ndarray, lowest: float) -> np.ndarray:
-    return np.abs((y - y.mean()) @ X).max() / len(y) * np.geomspace(1, lowest, 50)
+def lasso_strengths(X: Any, y: np.ndarray, lowest: float) -> np.ndarray:
+    """From the strength that zeroes every coefficient, down to `lowest` times that."""
+    targets = np.eye(y.max() + 1)[y]
+    return np.abs((targets - targets.mean(0)).T @ X).max() / len(y) * np.geomspace(1, lowest, 50)
+
+
+def with_a_category(rows: int, levels: int) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """A table of three numbers and one category, all of which matter."""
+    random = np.random.default_rng(0)
+    numbers, level = random.standard_normal((3, rows)), random.permutation(rows) % levels
+    table = {"shop": np.char.add("s", level.astype(str)), **dict(zip("abc", numbers, strict=True))}
+    return table, _labels(numbers.sum(0) + random.standard_normal(levels)[level], random)
