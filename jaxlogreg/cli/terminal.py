@@ -65,7 +65,7 @@ def show_run(run: Run) -> None:
     if validation := study.cross_validation:
         parts.append(text_table(validation.summary().take(sorted({validation.simplest_index, validation.best_index}))))
     if study.best and not study.sweep:
-        parts.append(text_table(study.best.summary()))
+        parts += map(text_table, study.best.tables())
     if study.bootstrap:
         parts.append(f"{study.bootstrap.answer}\n{text_table(study.bootstrap.summary())}")
     parts += ["\n".join(study.notes), run.answer] if study.best else []

@@ -15,6 +15,7 @@ from jaxlogreg.runtime.design import BLOCK_ROWS, Design, Matrix
 
 # A weight for each row of a block. They all differ, so rows that change places change the sums.
 PROBE = np.random.default_rng(0).uniform(1, 2, max(BLOCK_ROWS))
+COARSE_SUM = 1e8  # the rounding of a larger one could hide a change, so its column is checked byte by byte
 ORDINARY_SUM = 1e100  # a value near the limit of size gives a larger one, even after cancelling
 
 _checked: ContextVar[Any] = ContextVar("checked", default=None)
@@ -33,11 +34,16 @@ class Loan:
         """This costs one pass, at the speed of memory."""
 
         def visit(block: Matrix) -> tuple[np.ndarray, np.ndarray]:
-            probe = np.resize(PROBE, block.shape[0]).astype(np.promote_types(block.dtype, np.float32))
             with np.errstate(all="ignore"):
-                # Not by BLAS, whose last bits depend on its number of threads.
-                sums = (probe @ block if sparse.issparse(block) else np.einsum("i,ij->j", probe, block)).astype(float)
-            return np.array([zlib.crc32(sums)]), np.array([np.all(np.abs(sums) < ORDINARY_SUM)])
+                if sparse.issparse(block):
+                    sums = np.resize(PROBE, block.shape[0]) @ block
+                else:  # not by BLAS, whose last bits depend on its number of threads
+                    sums = np.einsum("i,ij->j", PROBE[: len(block)], block)
+            checksum = zlib.crc32(sums)
+            if (is_coarse := np.abs(sums) > COARSE_SUM).any():
+                values = block[:, is_coarse]
+                checksum = zlib.crc32(values.data if sparse.issparse(values) else values.tobytes(), checksum)
+            return np.array([checksum]), np.array([np.all(np.abs(sums) < ORDINARY_SUM)])
 
         if sparse.issparse(matrix) or len(matrix) <= len(PROBE):
             checksums, are_ordinary = visit(matrix)
@@ -51,8 +57,8 @@ class Loan:
         needs_checking = self.matrix is not None and _checked.get() is not self
         if needs_checking and self.fingerprint != Loan.of(self.matrix).fingerprint:
             raise InputError(
-                "X has changed since this result was made from it, and the scores and figures that are computed on "
-                "first use would be wrong. Read them before you change X, or pass X.copy()."
+                "X has changed since this result was made from it, so its figures, its report and any scores not yet "
+                "computed would be wrong. Make it again from X.copy() if you go on to change X."
             )
         token = _checked.set(self)
         try:

@@ -35,15 +35,11 @@ OUTPUTS = (
     "figures",
     CHUNKS,
 )
-HASHED_BYTES = 2**25  # at a time. Between smaller parts, a thread that is importing would hold this one up.
 
 
 def _digest(path: Path) -> bytes:
-    digest = hashlib.sha256()
     with path.open("rb") as file:
-        while part := file.read(HASHED_BYTES):
-            digest.update(part)
-    return digest.digest()
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def identify(settings: Settings) -> dict[str, str]:

@@ -1,10 +1,8 @@
 """From settings to a study, and from the study to a run folder."""
 
 import hashlib
-import importlib
 import json
 import os
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -84,8 +82,6 @@ def execute(
         raise InputError("The config names no data. Set source in [data].")
     if any(map(callable, settings.values("loss") + settings.values("optimizer"))):
         raise InputError("A run must be repeatable from its config. Pass a function of your own to sweep instead.")
-    # The writer brings matplotlib, which is slow to import. That can be done while the data are read.
-    threading.Thread(target=importlib.import_module, args=["jaxlogreg.runs.saving"]).start()
     identity = identify(settings)
     digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()
     path = out or Path("runs") / f"{name}-{digest[:8]}"
@@ -108,7 +104,7 @@ def execute(
         raise
     results = summary.summarise(study, seconds)
     if folder:
-        from jaxlogreg.runs import saving
+        from jaxlogreg.runs import saving  # not sooner in a thread: matplotlib's loading can deadlock with another's
 
         saving.write_study(folder, study, results)
     return Run(path, study, results)

@@ -64,6 +64,24 @@ def test_an_exact_result_keeps_its_answer_but_draws_no_figure_from_a_changed_mat
     assert not Path("folder").exists()
 
 
+@pytest.mark.parametrize("form", [np.float32, np.float64, sparse.csr_array])
+def test_a_huge_value_hides_no_change_to_its_column(form):
+    X, _ = problem()
+    X[0, 0] = 1e30
+    loan = Loan.of(X := form(X))
+    X[1, 0] += 1
+    with pytest.raises(InputError), loan.intact():
+        pass
+
+
+def test_a_sweep_that_has_been_read_keeps_its_tables():
+    X, y = problem()
+    result = VERBS["sweep"](X, y)
+    text = repr(result)
+    X *= 2
+    assert repr(result) == text and len(result.trials) == 2 and len(result.curves) > 2
+
+
 def test_the_other_arrays_may_be_changed_freely():
     X, y = problem()
     arrays = {"weights": np.arange(len(y)) % 3 + 1.0, "offset": X[:, 0] / 2, "groups": np.arange(len(y)) // 2}

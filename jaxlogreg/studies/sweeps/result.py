@@ -84,7 +84,7 @@ class Sweep(Displayed):
             raise InputError("The trajectory was not kept. Pass keep_trajectory=True to sweep.")
         return unpack(self.task.to_theta(self.trained.trajectory))
 
-    @from_the_data
+    @cached_property
     def trials(self) -> pa.Table:
         """A row for each trial: its settings, its status and its final scores."""
         keys = dict.fromkeys([*ALWAYS_SHOWN, "seed", *self.settings.axes])
@@ -104,12 +104,12 @@ class Sweep(Displayed):
         scores = {name: getattr(self.trained, name)[trial, epoch] for name in self._scores}
         return pa.table({"trial": trial, "epoch": epoch + 1, **scores})
 
-    @from_the_data
+    @cached_property
     def curves(self) -> pa.Table:
         """The objective, gap and gradient norm of each trial, at steps from 0 to its last."""
         return self.measured.table()
 
-    @from_the_data
+    @cached_property
     def gaps(self) -> pa.Table:
         """`trials`, with each one's gap to the exact optimum and how long it took to come near."""
         steps = self.measured.steps_to(self.settings.train.target_gap)
@@ -128,7 +128,7 @@ class Sweep(Displayed):
 
     # The answer
 
-    @from_the_data
+    @cached_property
     def rates(self) -> pa.Table:
         """The best rate and its safe range, for each optimizer and each combination of the other swept settings."""
         rows = [line.settings | line.figures for line in self.advice]
@@ -270,7 +270,7 @@ class Sweep(Displayed):
             self.settings.train.target_gap, self._curvature_bound(),
         )  # fmt: skip
 
-    @from_the_data
+    @cached_property
     def ranking(self) -> Ranking:
         train = self.settings.train
         keys = [key for key in dict.fromkeys([*ALWAYS_SHOWN, *self.settings.axes]) if key != "seed"]
@@ -285,11 +285,11 @@ class Sweep(Displayed):
         judge = partial(self._held_out, [candidate.trials for candidate in found])
         return Ranking(found, train.select, train.target_gap, bool(len(self.data.split.validation)), judge)
 
-    @from_the_data
+    @cached_property
     def advice(self) -> list[RateAdvice]:
         return advise(self.ranking)
 
-    @from_the_data
+    @cached_property
     def by_optimizer(self) -> dict[str, RateAdvice]:
         return advice_by_optimizer(self.ranking, self.advice)
 
