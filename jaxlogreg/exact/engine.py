@@ -32,9 +32,9 @@ def solve(
     """Fit trial k under the row weights `weights[weighting[k]]`, with `strengths.l1[k]` and `strengths.l2[k]`."""
     work: list[Chunk[ExactTrials]] = []
     members = []
-    for is_penalised in (False, True):
-        trials = np.flatnonzero((strengths.l1 + strengths.l2 > 0) == is_penalised)
-        if not len(trials):
+    has_lasso, has_ridge = strengths.l1 > 0, strengths.l2 > 0
+    for is_penalised, is_member in ((False, ~has_lasso & ~has_ridge), (True, ~has_lasso & has_ridge), (True, has_lasso)):
+        if not len(trials := np.flatnonzero(is_member)):
             continue
         trials = trials[np.lexsort((strengths.l2[trials], strengths.l1[trials]))]
         family = _Family(task, weights, weighting[trials], slabs.take(strengths, trials), is_penalised)
@@ -66,7 +66,7 @@ def _is_explicit(task: ExactTask, is_penalised: bool) -> bool:
 
 @dataclass(frozen=True)
 class _Family:
-    """Trials that are all penalised, or all not, in the order of their strengths. Its chunks share their anchors."""
+    """Trials with no penalty, a ridge alone or a lasso, in order of strength. Its chunks share their anchors."""
 
     task: ExactTask
     weights: np.ndarray

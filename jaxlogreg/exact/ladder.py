@@ -15,14 +15,17 @@ from jaxlogreg.exact.wide_steps import WideSteps
 from jaxlogreg.runtime.design import Points
 
 RUNG = np.log(2)  # each rung halves the strength, at most
-MOST_RUNGS = 30
-RUNG_ROUNDS = 8
+MOST_RUNGS = 40
+FEW_ROWS = 4  # for each coefficient
+RUNG_ROUNDS = 25
 RUNG_TOL = 0.1  # of the strength
 
 
-def suits(problem: Problem) -> bool:
-    l1 = problem.penalty.l1
-    return l1 is not None and bool(np.all(l1[..., 1:] > 0))
+def suits(problem: Problem, explicit: bool) -> bool:
+    """Whether the trials have a lasso, on a table that is too wide for a Hessian or is likely to be separated."""
+    _, outputs, terms = problem.shape
+    is_wide = not explicit or problem.design.rows < FEW_ROWS * outputs * terms
+    return is_wide and problem.penalty.l1 is not None
 
 
 def descend(problem: Problem, top: Points) -> Points:

@@ -46,15 +46,18 @@ def _stop(problem: Problem, tol: float | None) -> Stop:
 
 
 def _start(problem: Problem, explicit: bool, from_anchors: Callable[[], Start]) -> Start:
-    if not explicit and ladder.suits(problem):
+    if ladder.suits(problem, explicit):
         return Start(ladder.descend(problem, starts.intercepts_only(problem)), None)
     return from_anchors() if starts.are_many(problem) else starts.warm_start(problem, explicit)
 
 
 def _go_on(problem: Problem, minima: Minima, trials: np.ndarray, explicit: bool, tol: float | None) -> None:
-    """Give these trials more rounds. If their Hessians can be formed, each goes on alone in a whitened basis."""
-    for part in trials[:, None] if explicit else [trials]:
-        own = problem.subset(part)
-        stop = Stop(own.limits(tol).wanted, np.inf, WHITENED_SMALL_STEP, 0.0) if explicit else _stop(own, tol)
-        steps = WhitenedSteps(own) if explicit else WideSteps(own)
-        minima.adopt(part, streamed.minimise(own, minima.points[part], steps, stop, ROUNDS))
+    """Give these trials more rounds. If their Hessians can be formed, they first try a whitened basis, one by one."""
+    for trial in trials[:, None] if explicit else ():
+        alone = problem.subset(trial)
+        stop = Stop(alone.limits(tol).wanted, np.inf, WHITENED_SMALL_STEP, noisy_step=0.0)
+        minima.adopt(trial, streamed.minimise(alone, minima.points[trial], WhitenedSteps(alone), stop, ROUNDS))
+    if len(trials := trials[~minima.converged[trials]]):
+        rest = problem.subset(trials)
+        steps = MatrixSteps(rest, None, must_prove=False, fresh=True) if explicit else WideSteps(rest)
+        minima.adopt(trials, streamed.minimise(rest, minima.points[trials], steps, _stop(rest, tol), ROUNDS))

@@ -10,7 +10,7 @@ from scipy.optimize import linprog
 
 from jaxlogreg import InputError, SeparationError, fit
 from jaxlogreg.exact import resident
-from tests.helpers import problem, terms
+from tests.helpers import optimality, problem, terms
 
 X, y = problem(300)
 PLAIN = sm.Logit(y, sm.add_constant(X)).fit(disp=0, tol=1e-14)
@@ -124,3 +124,11 @@ def test_one_separated_class_of_three_and_one_class():
         fit(X, np.where(X[:, 1] > 1, 2, y))
     with pytest.raises(InputError, match="one class"):
         fit(X, np.ones(300))
+
+
+def test_a_weak_lasso_on_rescaled_copies_of_columns_takes_few_passes():
+    X, y = problem(500, 300)
+    X[:, 20:40] = X[:, :20]
+    X *= 10 ** np.random.default_rng(0).uniform(-3, 3, 300)
+    model = fit(X, y, l1=1e-6, scale="none")
+    assert optimality(X, y, model.coef, model.intercept, l1=1e-6) < 1e-9 and model.details["passes"] < 15
