@@ -41,6 +41,7 @@ class Stop(NamedTuple):
 
     It has when every residual is under `enough`. It also has when they are under `needed`, and its next step is
     trusted and negligible: smaller than `small_step`, or smaller than `noisy_step` and no longer shrinking.
+    If `needed` is None, the step alone decides.
     """
 
     enough: Any
@@ -172,7 +173,7 @@ def aim(state: State, new: Direction, terms: Terms, stop: Stop) -> State:
 
 def is_level(state: State, terms: Terms, stop: Stop) -> Flag:
     """Whether the residuals are small enough for a negligible step to end the fit."""
-    return jnp.all(residuals(state.gradient, state.theta, terms) <= stop.needed)
+    return stop.needed is None or jnp.all(residuals(state.gradient, state.theta, terms) <= stop.needed)
 
 
 def residuals(gradient: ByTerm, theta: ByTerm, terms: Terms) -> ByTerm:

@@ -49,6 +49,8 @@ class Resident(NamedTuple):
         return Evaluation(loss, pack(gradient))
 
     def direction(self, state: State) -> Direction:
+        if self.stop.needed is None:  # then even the last round needs a direction, and a branch would only cost time
+            return self._new_direction(state)
         return jax.lax.cond(state.has_moved, self._new_direction, lambda state: state.direction, state)
 
     def _new_direction(self, state: State) -> Direction:

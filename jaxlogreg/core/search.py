@@ -73,7 +73,7 @@ def as_resident(objective: Objective, centre: Array, tol: Any, classes: int) -> 
         unit=jnp.ones((1, 1), centre.dtype),
     )
     small_step = precision**0.5 if tol is None else jnp.minimum(jnp.asarray(tol, centre.dtype), LOOSEST_TOL)
-    stop = Stop(enough=-1.0, needed=jnp.inf, small_step=small_step, noisy_step=precision ** (1 / 3))
+    stop = Stop(enough=-1.0, needed=None, small_step=small_step, noisy_step=precision ** (1 / 3))
     return Resident(_in_blocks(rows, classes), terms, stop)
 
 
