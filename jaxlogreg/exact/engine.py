@@ -33,7 +33,11 @@ def solve(
     work: list[Chunk[ExactTrials]] = []
     members = []
     has_lasso, has_ridge = strengths.l1 > 0, strengths.l2 > 0
-    for is_penalised, is_member in ((False, ~has_lasso & ~has_ridge), (True, ~has_lasso & has_ridge), (True, has_lasso)):
+    for is_penalised, is_member in (
+        (False, ~has_lasso & ~has_ridge),
+        (True, ~has_lasso & has_ridge),
+        (True, has_lasso),
+    ):
         if not len(trials := np.flatnonzero(is_member)):
             continue
         trials = trials[np.lexsort((strengths.l2[trials], strengths.l1[trials]))]
