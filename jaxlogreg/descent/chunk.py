@@ -50,10 +50,10 @@ def train(
             break
         kept = _worth_keeping(task, running, work * (lanes.epochs - done))
         if len(kept) < len(held):
-            endings.append((held, jax.device_get(state._replace(walk=None))))
+            endings.append((held, _ending(state)))
             state, knobs = placement.put(slabs.take(jax.device_get((state, knobs)), kept), 0)
             held = held[kept]
-    endings.append((held, jax.device_get(state._replace(walk=None))))
+    endings.append((held, _ending(state)))
 
     final = jax.tree.map(np.array, endings[0][1])
     for trials, later in endings[1:]:
@@ -68,6 +68,11 @@ def train(
 @cache
 def _beginning(program: Program) -> Callable[..., State]:
     return partial(loop.begin, program=program)
+
+
+def _ending(state: Any) -> Any:
+    """What the host needs of a state, which leaves out the optimizer's memory."""
+    return jax.device_get(state._replace(walk=None))
 
 
 def _work_of_an_epoch(task: DescentTask, budget: Budget) -> float:
