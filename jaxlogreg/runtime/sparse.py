@@ -10,7 +10,11 @@ from jax import Array
 from scipy import sparse
 
 from jaxlogreg.runtime.design import Design, Matrix, power_of_two_under
-from jaxlogreg.runtime.slabs import padded
+from jaxlogreg.runtime.slabs import padded, rounded_up
+
+# Sizes are rounded up, so that similar matrices share a compilation.
+LEAST_ROOM = 2048
+CAPACITIES_AN_OCTAVE = 4
 
 
 @jax.tree_util.register_dataclass
@@ -54,7 +58,7 @@ class SparseBatch:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class SparseRows:
-    """A CSR matrix less `shift`. Any m of its rows hold at most `capacities[m − 1]` entries."""
+    """A CSR matrix less `shift`. Any 2ᵏ of its rows hold at most `capacities[k]` entries."""
 
     values: Array
     columns: Array
@@ -64,18 +68,20 @@ class SparseRows:
 
     @classmethod
     def of(cls, design: Design, origin: np.ndarray, unit: np.ndarray, dtype: str, window: int) -> "SparseRows":
-        """The rows (design − origin) / unit, for minibatches of at most `window` of them."""
+        """The rows (design − origin) / unit, for minibatches of at most `window`, a power of two."""
         rows = sparse.vstack([design.block(span) for span in design.spans()], format="csr")
-        longest = np.sort(np.diff(rows.indptr))[::-1][:window]
-        capacities = padded(longest, window, int).cumsum().clip(1)
-        values = padded(rows.data / unit[rows.indices], rows.nnz + 1, dtype)
-        columns = padded(rows.indices, rows.nnz + 1, np.int32)
+        longest = np.sort(np.diff(rows.indptr))[::-1]
+        most = (max(1, int(longest[: 2**power].sum())) for power in range(window.bit_length()))
+        capacities = tuple(rounded_up(entries, sizes_an_octave=CAPACITIES_AN_OCTAVE) for entries in most)
+        room = rounded_up(rows.nnz + 1, LEAST_ROOM)
+        values, columns = padded(rows.data / unit[rows.indices], room, dtype), padded(rows.indices, room, np.int32)
+        starts = padded(rows.indptr, rounded_up(len(rows.indptr), LEAST_ROOM))
         shift = (origin / unit).astype(dtype)
-        return cls(values, columns, rows.indptr, shift, tuple(capacities.tolist()))  # type: ignore[arg-type]
+        return cls(values, columns, starts, shift, capacities)  # type: ignore[arg-type]
 
     def batch(self, rows: Array, is_real: Array) -> SparseBatch:
         lengths = jnp.where(is_real, self.starts[rows + 1] - self.starts[rows], 0)
-        slots = jnp.arange(self.capacities[len(rows) - 1])
+        slots = jnp.arange(self.capacities[(len(rows) - 1).bit_length()])
         row = jnp.repeat(jnp.arange(len(rows)), lengths, total_repeat_length=len(slots))
         entry = jnp.minimum(slots + (self.starts[rows] + lengths - lengths.cumsum())[row], len(self.values) - 1)
         values = jnp.where(slots < lengths.sum(), self.values[entry], 0)

@@ -93,11 +93,13 @@ def test_the_device_shuffles_every_row_once_in_each_epoch_and_afresh(monkeypatch
     assert len(orders) == 16
 
 
-def test_a_similar_row_count_compiles_nothing(monkeypatch, compilations):
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_similar_row_count_compiles_nothing(monkeypatch, compilations, form):
     as_accelerator(monkeypatch)
     for rows in (3000, 2990, 3011):
         del compilations[:]
-        data = problem(rows, 4)
+        values, labels = problem(rows, 4)
+        data = form(values), labels
         assert jaxlogreg.sweep(*data, learning_rate=[0.1, 1], epochs=2).gaps and jaxlogreg.path(*data, l2=[1, 2])
         assert bool(compilations) == (rows == 3000)
 
