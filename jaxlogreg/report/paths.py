@@ -30,16 +30,20 @@ class Slice:
         self.slices = len(set(strengths[self.other]))
         along = strengths[self.name]
         is_member = (strengths[self.other] == self.held) & ~result.failed
-        self.members = np.argsort(along)[is_member[np.argsort(along)]]
+        self.members = np.array([at for at in np.argsort(along) if is_member[at]])
+        self.failures = int(result.failed.sum())
         self.zero_at = None if along.all() else min(along[along > 0], default=10) / 10
         self.places = np.where(along > 0, along, self.zero_at or 0)
         self.x = self.places[self.members]
 
     @property
     def scope(self) -> str:
-        if self.slices == 1:
-            return ""
-        return f"This is the slice at {self.other} = {show(self.held)}, one of {self.slices}."
+        sentences = []
+        if self.slices > 1:
+            sentences.append(f"This is the slice at {self.other} = {show(self.held)}, one of {self.slices}.")
+        if self.failures:
+            sentences.append(f"Strengths with no answer are left out: {self.failures:,}.")
+        return " ".join(sentences)
 
     def set_up(self, axes: Axes, label: str) -> None:
         style.label_axes(axes, self.name + (f" (0 is drawn at {show(self.zero_at)})" if self.zero_at else ""), label)

@@ -160,7 +160,8 @@ def test_one_stalled_strength_does_not_discard_a_path(stalling, verb):
         result = verb(*stalling, l2=[1e-3, 1.0, 0.1])
     assert result.failed.tolist() == [True, False, False] and np.isnan(result.coef[0]).all()
     assert_allclose(result.coef[1:], verb(*stalling, l2=[1.0, 0.1]).coef, atol=1e-7)
-    assert "There is no answer at" in (result.save("folder") / "report.html").read_text()
+    page = (result.save("folder") / "report.html").read_text()
+    assert "There is no answer at" in page and "Strengths with no answer are left out: 1." in page
 
 
 @pytest.mark.parametrize("classes", [2, 5])
