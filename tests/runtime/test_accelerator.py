@@ -1,6 +1,9 @@
 """The accelerator's layout on a CPU: its answers, its programs for CUDA, and how often it compiles and transfers."""
 
+import os
 import re
+import subprocess
+import sys
 from collections import Counter
 
 import jax
@@ -102,6 +105,15 @@ def test_a_similar_row_count_compiles_nothing(monkeypatch, compilations, form):
         data = form(values), labels
         assert jaxlogreg.sweep(*data, learning_rate=[0.1, 1], epochs=2).gaps and jaxlogreg.path(*data, l2=[1, 2])
         assert bool(compilations) == (rows == 3000)
+
+
+def test_the_counts_hold_on_two_virtual_devices():
+    """The number of devices is fixed when JAX starts, so those tests run again in a process of their own."""
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    variables |= {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
+    chosen = [__file__, "-k", "share_their_launches or similar_row_count or sends_its_rows_once"]
+    done = subprocess.run([sys.executable, "-m", "pytest", *chosen], capture_output=True, text=True, env=variables)
+    assert done.returncode == 0, done.stdout
 
 
 @pytest.mark.parametrize("matrix", [X, THINNED], ids=["dense", "sparse"])
