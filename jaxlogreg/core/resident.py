@@ -15,10 +15,9 @@ from jaxlogreg.core.theta import pack, unpack
 
 
 class Blocks(NamedTuple):
-    """Rows stacked in equal blocks, of which the first `count` are in use. Padding has no weight."""
+    """Rows stacked in equal blocks. Padding has no weight."""
 
     stacked: Rows
-    count: Any
 
     def fold(self, visit: Callable[[Rows], Any], combine: Callable[[Array, Array], Array] = jnp.add) -> Any:
         """Combine what `visit` finds in each block, beginning from zeros."""
@@ -26,7 +25,8 @@ class Blocks(NamedTuple):
         def visit_number(number: Any) -> Any:
             return visit(jax.tree.map(lambda values: values[number], self.stacked))
 
-        return visit_number(0) if len(self.stacked.weights) == 1 else fold_blocks(visit_number, self.count, combine)
+        count = len(self.stacked.weights)
+        return visit_number(0) if count == 1 else fold_blocks(visit_number, count, combine)
 
 
 def fold_blocks(visit: Callable[[Any], Any], count: Any, combine: Callable[[Array, Array], Array]) -> Any:

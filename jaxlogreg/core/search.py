@@ -87,7 +87,7 @@ def _in_blocks(rows: Rows, classes: int) -> Blocks:
         padding = [(0, count * size - total)] + [(0, 0)] * (values.ndim - 1)
         return jnp.pad(values, padding).reshape(count, size, *values.shape[1:])
 
-    return Blocks(jax.tree.map(stacked, rows), count)
+    return Blocks(jax.tree.map(stacked, rows))
 
 
 def _intercepts_only(rows: Rows, classes: int) -> ByTerm:

@@ -70,7 +70,7 @@ def learn_rule(
 def _median(values: np.ndarray, weights: np.ndarray) -> float:
     """The median, were each value repeated by its weight."""
     if weights.min() == weights.max():
-        half = len(values) // 2  # np.median would also seek the place of any NaN, which takes four times as long
+        half = len(values) // 2  # np.median would also seek the place of any NaN, which takes three times as long
         halves = np.partition(values, half)
         return float(halves[half] if len(values) % 2 else (halves[:half].max() + halves[half]) / 2)
     order = np.argsort(values)

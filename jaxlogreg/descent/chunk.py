@@ -26,7 +26,7 @@ WORK_OF_AN_UPDATE = 20  # of one coefficient
 WORK_OF_A_SPARSE_VALUE = 50
 WORK_OF_A_STRETCH = 1e10  # at most, so that a stopped trial is soon noticed
 WORK_OF_A_COMPILATION = 1e10
-BRIEF_WORK = 3e4
+BRIEF_WORK = 3e4  # less than this would not repay optimising the loop
 
 
 def train(

@@ -77,7 +77,7 @@ def _with_firm_signs(
     slope = gradient[firm] + l1[firm] * np.sign(point[firm])
     both, _ = lapack.dtrtrs(factor, np.column_stack([slope, of_firm.take(loose, 1)]), lower=True)
     pull, coupling = both[:, 0], both[:, 1:]
-    curvature = _among(hessian, loose) - coupling.T @ coupling
+    curvature = among(hessian, loose) - coupling.T @ coupling
     curvature.flat[:: len(loose) + 1] += DAMPING * hessian.diagonal()[loose]  # as much as the subtraction has lost
     step = np.empty_like(point)
     step[loose] = _by_swaps(curvature, gradient[loose] - pull @ coupling, point[loose], l1[loose])
@@ -85,7 +85,8 @@ def _with_firm_signs(
     return step
 
 
-def _among(matrix: np.ndarray, terms: np.ndarray) -> np.ndarray:
+def among(matrix: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """The rows and columns of these terms."""
     return matrix[terms].take(terms, 1)
 
 
@@ -99,7 +100,7 @@ def _by_swaps(hessian: np.ndarray, gradient: np.ndarray, point: np.ndarray, l1: 
         if is_settled and not np.any((target[free] == 0) & (signs[free] != 0)):
             break
         while True:
-            curvature = _among(hessian, free)
+            curvature = among(hessian, free)
             move = -solve(curvature, slope[free])
             backwards = (target[free] == 0) & (move * signs[free] < 0)
             if not backwards.any():

@@ -23,7 +23,7 @@ from jaxlogreg.runtime.threads import in_threads
 CPU_SLABS = (1, 8, 64)
 GPU_SLABS = (1, 16, 256)
 SPARE_SLABS = 3  # up to this many calls with one slab are cheaper than one call with the next
-SLABS_A_THREAD = 4
+MANY_SLABS = 4  # for each thread: so many are shared out more evenly than a few stretches are
 CPU_BLOCK_VALUES = 2**15  # of the matrix, for one trial: a block is read twice, and must stay in a core's cache
 CPU_LEAST_ROWS = 8
 GPU_BLOCK_VALUES = 2**26
@@ -127,7 +127,7 @@ class DevicePasses:
             slabs = slabs if placement.on_cpu else placement.put(slabs)
 
         threads = min(placement.threads, most_threads or placement.threads)
-        by_slab = len(slabs) >= SLABS_A_THREAD * threads  # many slabs are shared out more evenly than a few stretches
+        by_slab = len(slabs) >= MANY_SLABS * threads
 
         def run(stretch: Stretch, own: Any, *rest: Any) -> Any:
             with jax.enable_x64(True):
@@ -157,7 +157,7 @@ class DevicePasses:
         design = self._design
         if self._placement.on_cpu:
             # Many trials make a product that gains more from its size than from the cache.
-            in_cache = power_of_two_under(CPU_BLOCK_VALUES * logits_a_row // max(design.width, 1))
+            in_cache = power_of_two_under(CPU_BLOCK_VALUES * logits_a_row // max(values_a_row, 1))
             return min(design.dense_block_rows, MOST_BLOCK_ROWS, max(CPU_LEAST_ROWS, in_cache))
         fitting = power_of_two_under(GPU_BLOCK_VALUES // max(values_a_row, logits_a_row))
         return max(GPU_LEAST_ROWS, min(fitting, 2 * power_of_two_under(len(design.held) - 1)))

@@ -48,7 +48,7 @@ def _stop(problem: Problem, tol: float | None) -> Stop:
 def _start(problem: Problem, explicit: bool, from_anchors: Callable[[], Start]) -> Start:
     if ladder.suits(problem, explicit):
         return Start(ladder.descend(problem, starts.intercepts_only(problem)), None)
-    return from_anchors() if starts.are_many(problem) else starts.warm_start(problem, explicit)
+    return from_anchors() if starts.are_many(problem) else starts.from_a_sample(problem, explicit)
 
 
 def _go_on(problem: Problem, minima: Minima, trials: np.ndarray, explicit: bool, tol: float | None) -> None:

@@ -43,15 +43,15 @@ def are_many(problem: Problem) -> bool:
     return len(problem) > ANCHORS or len(problem.likelihood.weights) > 1
 
 
-def warm_start(problem: Problem, explicit: bool) -> Start:
-    """A start for each trial: from one anchor if many share their penalty, and otherwise from a subsample.
+def from_one_anchor(problem: Problem) -> Start:
+    """A start for many trials that have no penalty, and so differ only in their weights."""
+    pooled = replace(problem.likelihood, weights=problem.likelihood.weights.mean(0, keepdims=True))
+    anchor = replace(problem.subset(np.arange(1)), likelihood=pooled, weighting=np.zeros(1, int))
+    return solve_roughly(anchor, problem.design.rows, explicit=True).between(np.zeros(len(problem)))
 
-    `explicit` says whether steps will use matrices.
-    """
-    if are_many(problem):
-        pooled = replace(problem.likelihood, weights=problem.likelihood.weights.mean(0, keepdims=True))
-        anchor = replace(problem.subset(np.arange(1)), likelihood=pooled, weighting=np.zeros(1, int))
-        return solve_roughly(anchor, problem.design.rows, explicit).between(np.zeros(len(problem)))
+
+def from_a_sample(problem: Problem, explicit: bool) -> Start:
+    """A start for a few trials of one weighting. `explicit` says whether steps will use matrices."""
     likelihood, terms = problem.likelihood, problem.design.width + 1
     rows, size = np.flatnonzero(likelihood.weights[0]), max(SAMPLE_LEAST_ROWS, SAMPLE_ROWS_PER_TERM * terms)
     if not explicit or len(rows) < SAMPLE_WORTHWHILE * size:
@@ -93,7 +93,7 @@ def solve_roughly(pilot: Problem, rows: int, explicit: bool) -> Start:
     terms = pilot.terms._replace(penalty=penalty, origin=np.zeros_like(reach))
     pilot = replace(pilot, terms=terms, prior_weight=np.zeros(len(pilot)))
 
-    start, hessians = warm_start(pilot, explicit)
+    start, hessians = from_a_sample(pilot, explicit)
     steps = MatrixSteps(pilot, hessians, must_prove=False) if explicit else WideSteps(pilot)
     stop = Stop(enough=PILOT_TOL * reach / terms.unit, needed=np.inf, small_step=PILOT_STEP, noisy_step=0.0)
     points = streamed.minimise(pilot, start, steps, stop, PILOT_ROUNDS).points

@@ -35,7 +35,8 @@ def solve(problem: Problem, tol: float | None) -> Verdict:
     if resident.suits(problem):
         minima = resident.minimise(problem, _stop(problem, tol), EASY_ROUNDS, must_prove=True)
     else:
-        minima = _to_rest(problem, starts.warm_start(problem, explicit=True), tol)
+        start = starts.from_one_anchor(problem) if starts.are_many(problem) else starts.from_a_sample(problem, True)
+        minima = _to_rest(problem, start, tol)
     verdict = _judge(problem, minima)
     if problem.is_firth and (trimmed := _without_far_rows(problem)):
         # Firth's objective is not convex: beside a far row it has a second, usually poorer, minimum near zero.

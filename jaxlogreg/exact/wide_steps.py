@@ -58,7 +58,6 @@ class WideSteps:
         narrow = replace(problem.likelihood, design=problem.design.select(used[1:] - 1))
         (hessian,) = narrow.host_hessians(point[None, :, used], problem.weighting[[trial]])
         if len(point) > 1:
-            places = output * len(used) + place
-            hessian = hessian[places].take(places, 1)
+            hessian = active_set.among(hessian, output * len(used) + place)
         np.einsum("ii->i", hessian)[:] += problem.penalty.l2[trial].flat[terms]
         return hessian
