@@ -11,7 +11,6 @@ import jax
 import pytest
 
 import jaxlogreg
-from jaxlogreg.plan.optimizers import KEYWORDS
 from jaxlogreg.plan.sections import HOME
 
 ROOT = Path(__file__).parents[1]
@@ -57,4 +56,4 @@ def test_every_public_function_names_its_arguments_and_has_an_example():
 
 def test_every_setting_is_documented():
     text = (ROOT / "docs/settings.md").read_text("utf-8")
-    assert [key for key in HOME if f"`{key}`" not in text and key not in KEYWORDS] == []
+    assert [key for key in HOME if f"`{key}`" not in text] == []

@@ -90,12 +90,12 @@ def experiment(
     distributed: Annotated[bool, typer.Option("--distributed", help="Read a SLURM or Open MPI launch.")] = False,
 ) -> None:
     with leaving_at_once():
-        from jaxlogreg.cli import actions, process
+        from jaxlogreg.cli import flags, process, running
 
-    settings = actions.settings_of(str(context.info_name), file, context.params)
+    settings = flags.settings_of(str(context.info_name), file, context.params)
     process.reserve_stdout()
     process.start_jax(device, (coordinator, processes, process_id), distributed)
-    actions.experiment(settings, Path(file).name.partition(".")[0] or "run", out, resume, as_json)
+    running.experiment(settings, Path(file).name.partition(".")[0] or "run", out, resume, as_json)
 
 
 for _name, _purpose in (
@@ -120,9 +120,9 @@ def predict(
 ) -> None:
     """Write CSV with a prediction and its probability for each row."""
     with leaving_at_once():
-        from jaxlogreg.cli import actions
+        from jaxlogreg.cli import predicting
 
-    actions.predict(model, data, out, [name for names in keep or () for name in names.split(",")], context.params)
+    predicting.predict(model, data, out, [name for names in keep or () for name in names.split(",")], context.params)
 
 
 @app.command(epilog="Example: jaxlogreg compare runs/first runs/second")
@@ -154,11 +154,11 @@ def verify(
 ) -> None:
     """Check the gradient that each engine really follows against (h − y)·x."""
     with leaving_at_once():
-        from jaxlogreg.cli import actions, process, terminal
+        from jaxlogreg.cli import flags, process, terminal
         from jaxlogreg.verification.verb import check_gradients
 
     process.start_jax(device)
-    report = check_gradients(X=data, **actions.given_settings(context.params))
+    report = check_gradients(X=data, **flags.given_settings(context.params))
     terminal.show_tables([report.summary()] * (show_all or not report.passed) + report.tables()[:1], report.answer)
     raise typer.Exit(0 if report.passed else 1)
 

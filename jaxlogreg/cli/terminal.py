@@ -5,15 +5,17 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from jaxlogreg.data import account
 from jaxlogreg.results.display import printable, text_table
-from jaxlogreg.runs.predictions import Predicted
-from jaxlogreg.runs.run import Run
 from jaxlogreg.studies.scoring import describe_scores
+
+if TYPE_CHECKING:
+    from jaxlogreg.runs.predictions import Predicted
+    from jaxlogreg.runs.run import Run
 
 QUIET_SECONDS = 2  # between lines of progress in a log
 
@@ -57,7 +59,7 @@ def show_tables(tables: list[pa.Table], answer: str) -> None:
     print(printable("\n\n".join([*(text_table(table, most=len(table)) for table in tables), answer])))
 
 
-def show_run(run: Run) -> None:
+def show_run(run: "Run") -> None:
     study, parts = run.study, []
     if study.sweep:
         *rates, settings = study.sweep.tables()
@@ -73,7 +75,7 @@ def show_run(run: Run) -> None:
     say(f"\nReport: {run.folder / 'report.html'}")
 
 
-def show_predictions(outcome: Predicted, classes: list[Any]) -> None:
+def show_predictions(outcome: "Predicted", classes: list[Any]) -> None:
     for note in outcome.notes:
         say(note)
     say(f"Predicted {outcome.rows:,} row{'s' * (outcome.rows != 1)}.")

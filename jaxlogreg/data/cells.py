@@ -41,6 +41,11 @@ def undressed(text: Any) -> Any:
     return pc.replace_substring_regex(text, r"^(?:\((.*)\)|−(.*)|([\d.,]+)-)$", r"-\1\2\3")
 
 
+def _any_begins_with(text: pa.ChunkedArray, *beginnings: str) -> bool:
+    """Ten times as quick as a pattern."""
+    return any(pc.any(pc.starts_with(text, beginning)).as_py() for beginning in beginnings)
+
+
 def key(text: str, keeps_case: bool = False) -> str:
     """What spellings of one name or level share: spaces do not count, nor as a rule does case, and 1.0 is 1."""
     folded = " ".join(unicodedata.normalize("NFC", text).split())
@@ -123,7 +128,7 @@ class Cells:
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
             raise InputError(f"Column {self.name!r} holds {self.values.type} values. Exclude it.") from None
         text = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(self.conventions.gaps, pa.large_string())), None, text)
-        may_hold_errors = self.conventions.refuses_errors and self.is_text
+        may_hold_errors = self.conventions.refuses_errors and self.is_text and _any_begins_with(text, "#", "Err:")
         if may_hold_errors and (errors := self.matches(SPREADSHEET_ERROR, text)).any():
             self.refuse(errors, "is a spreadsheet's error. Correct the formula, or list the word in data.gaps.")
         return text
@@ -164,8 +169,9 @@ class Cells:
         numbers = self._dressed_numbers() if self.plain_numbers is None else self.plain_numbers
         if self.conventions.codes:
             numbers = np.where(np.isin(numbers, self.conventions.codes), np.nan, numbers)
-        if (huge := (numbers > LARGEST) | (numbers < -LARGEST)).any():
-            self.refuse(huge, f"is not finite, or is beyond the limit of {LARGEST:g}. Correct it or leave it blank.")
+        if np.fmax.reduce(numbers, initial=0) > LARGEST or np.fmin.reduce(numbers, initial=0) < -LARGEST:
+            problem = f"is not finite, or is beyond the limit of {LARGEST:g}. Correct it or leave it blank."
+            self.refuse(np.abs(numbers) > LARGEST, problem)
         return numbers
 
     def _dressed_numbers(self) -> np.ndarray:

@@ -28,7 +28,7 @@ COUNTER_NAME = re.compile(rf"({ENTITIES})s?|n|i|x|idx|")
 
 def kind_of(cells: Cells) -> tuple[Kind, str | None]:
     """A column's kind, and the reason to leave it out unless it is asked for."""
-    present = int(np.sum(~cells.gaps))
+    present = len(cells.gaps) - int(np.count_nonzero(cells.gaps))
     if not present:
         return "number", "empty"
     if cells.declared is not None and not pa.types.is_temporal(cells.values.type):
@@ -38,7 +38,7 @@ def kind_of(cells: Cells) -> tuple[Kind, str | None]:
     ):
         return "date", "date"
     if cells.plain_numbers is not None or _is_meant_as_numbers(cells, present):
-        return "number", _as_identifier(cells.name, cells.numbers()[~cells.gaps])
+        return "number", _as_identifier(cells.name, cells.numbers(), cells.gaps)
     return _of_words(cells, present, most_levels=max(MANY_LEVELS, present // 2))
 
 
@@ -72,9 +72,9 @@ def _of_words(cells: Cells, present: int, most_levels: int) -> tuple[Kind, str |
     return "boolean" if {key(level) for level in cells.levels.names} <= {"true", "false"} else "category", None
 
 
-def _as_identifier(name: str, values: np.ndarray) -> str | None:
+def _as_identifier(name: str, numbers: np.ndarray, gaps: np.ndarray) -> str | None:
     """Numbers are taken for names only if their column's name says so."""
-    words = _words_of(name)
+    words, values = _words_of(name), numbers[~gaps] if gaps.any() else numbers
     if COUNTER_NAME.fullmatch(words) and counts_its_rows(values):
         return IDENTIFIER
     is_id = ID_NAME.fullmatch(words)

@@ -151,13 +151,13 @@ class Schema:
         else:
             values = read_numbers(cells, rule.kind)
             gaps = np.isnan(values)
-            findings.gaps[name] += int(gaps.sum())
+            findings.gaps[name] += int(np.count_nonzero(gaps))
             if rule.kind == "number" and cells.in_percent != rule.percent and np.nan_to_num(values).any():
                 how = "with" if rule.percent else "without"
                 cells.refuse(
                     np.nan_to_num(values), f"is in a column that was written {how} % signs in training. Write it so."
                 )
-            part = np.where(gaps, rule.fill, values)[:, None]
+            part = (np.where(gaps, rule.fill, values) if gaps.any() else values)[:, None]
         return [part, gaps[:, None].astype(float)] if rule.flag_gaps else [part]
 
     def _from_numbers(self, source: Numbers, findings: Findings) -> Matrix:

@@ -4,11 +4,10 @@ from typing import Any
 
 import jax
 import numpy as np
-import optax
 
 from jaxlogreg.errors import InputError
 from jaxlogreg.plan import optimizers
-from jaxlogreg.plan.sections import HOME, MAX_TRIALS, SWEEPABLE, validated
+from jaxlogreg.plan.sections import MAX_TRIALS, can_be_swept, valid_value
 
 AUTO = "auto"
 SEEDS = ("seed", "split_seed", "source_seed")
@@ -18,22 +17,11 @@ WHOLE_NUMBERS = ("seed", "epochs", "steps", "batch_size", "patience")
 def normalised(key: str, value: Any) -> Any:
     """A value from Python as TOML would give it, with any functions named."""
     if key == "optimizer":
-        _refuse_built_optimizers(value)
+        optimizers.refuse_built(value)
     value = _plain(_keys_as_seeds(value) if key in SEEDS else value)
     if key == "gaps" and isinstance(value, list):
         return list(map(str, value))  # a code such as -999 may be given as a number
     return optimizers.name_functions(key, value) if key in ("optimizer", "loss") else value
-
-
-def _refuse_built_optimizers(value: Any) -> None:
-    def is_built(each: Any) -> bool:
-        return isinstance(each, optax.GradientTransformation)
-
-    if any(map(is_built, jax.tree.leaves(value, is_leaf=is_built))):
-        raise InputError(
-            "optimizer must be a function of the learning rate, so that the rate can be swept. "
-            "Pass optax.adam, or lambda rate: optax.adam(rate, b1=0.8), and not optax.adam(0.1)."
-        )
 
 
 def _keys_as_seeds(value: Any) -> Any:
@@ -58,7 +46,7 @@ def _plain(value: Any) -> Any:
 
 
 def is_axis(key: str, value: Any) -> bool:
-    return key in SWEEPABLE and (isinstance(value, list | dict) or (key in ("l1", "l2") and value == AUTO))
+    return can_be_swept(key) and (isinstance(value, list | dict) or (key in ("l1", "l2") and value == AUTO))
 
 
 def values_of(key: str, values: Any) -> Any:
@@ -69,7 +57,7 @@ def values_of(key: str, values: Any) -> Any:
     if not 0 < len(values) <= MAX_TRIALS:
         size = f"has {len(values):,} values" if values else "is empty"
         raise InputError(f"The axis {key} {size}. Give it from 1 value to the limit of {MAX_TRIALS:,}.")
-    return [getattr(validated(HOME[key], {key: "none" if each is None else each}), key) for each in values]
+    return [valid_value(key, "none" if each is None else each) for each in values]
 
 
 def _spaced(key: str, span: dict[str, Any]) -> list[Any]:

@@ -1,4 +1,7 @@
-"""The optimizers that a setting can name, and the keywords that they take. Both are read from the installed optax."""
+"""The optimizers that a setting can name, and the keywords that they take. Both are read from the installed optax.
+
+It is imported only once it is asked about, so that an exact fit does not wait for it.
+"""
 
 import inspect
 from collections.abc import Callable
@@ -6,8 +9,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-import optax
-import optax.contrib
+import jax
 
 from jaxlogreg.errors import InputError, suggestion
 from jaxlogreg.model import Params
@@ -39,14 +41,6 @@ class Keyword(NamedTuple):
     is_whole: bool
 
 
-def _plain_sgd(learning_rate: Any) -> optax.GradientTransformation:
-    return optax.sgd(learning_rate)
-
-
-def _momentum(learning_rate: Any, momentum: float = 0.9, nesterov: bool = False) -> optax.GradientTransformation:
-    return optax.sgd(learning_rate, momentum, nesterov)
-
-
 def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     try:
         return dict(inspect.signature(function).parameters)
@@ -70,19 +64,36 @@ def _is_optimizer(name: str, function: Any) -> bool:
     return first.name in RATE_PARAMETERS and all(other.default is not other.empty for other in others)
 
 
-_IN_OPTAX = vars(optax.contrib) | vars(optax)
-FACTORIES: dict[str, Callable[..., Any]] = {
-    **{name: function for name, function in _IN_OPTAX.items() if _is_optimizer(name, function)},
-    "sgd": _plain_sgd,
-    "momentum": _momentum,
-    "nesterov": partial(_momentum, nesterov=True),
-    "adamw": partial(optax.adamw, weight_decay=0.0, mask=Params(coef=True, intercept=False)),
-}
+@cache
+def _in_optax() -> dict[str, Any]:
+    import optax.contrib
+
+    return vars(optax.contrib) | vars(optax)
+
+
+@cache
+def factories() -> dict[str, Callable[..., Any]]:
+    """By the name that a setting gives."""
+    known = _in_optax()
+
+    def plain_sgd(learning_rate: Any) -> Any:
+        return known["sgd"](learning_rate)
+
+    def heavy_ball(learning_rate: Any, momentum: float = 0.9, nesterov: bool = False) -> Any:
+        return known["sgd"](learning_rate, momentum, nesterov)
+
+    return {
+        **{name: function for name, function in known.items() if _is_optimizer(name, function)},
+        "sgd": plain_sgd,
+        "momentum": heavy_ball,
+        "nesterov": partial(heavy_ball, nesterov=True),
+        "adamw": partial(known["adamw"], weight_decay=0.0, mask=Params(coef=True, intercept=False)),
+    }
 
 
 def factory(optimizer: str | Named) -> Callable[..., Any]:
     """The function from a rate, and any keywords, to the optax transformation."""
-    return FACTORIES[optimizer] if isinstance(optimizer, str) else optimizer.function
+    return factories()[optimizer] if isinstance(optimizer, str) else optimizer.function
 
 
 @cache
@@ -117,22 +128,37 @@ def takes(optimizer: str | Named, keyword: str, beside: list[str | Named]) -> bo
     return known is not None and not (is_spoken_for and known.default is None)
 
 
-KEYWORDS = sorted({keyword for name in FACTORIES for keyword in keywords(name)})
+@cache
+def all_keywords() -> list[str]:
+    return sorted({keyword for name in factories() for keyword in keywords(name)})
 
 
 def refuse_unknown(name: str) -> None:
-    if name in FACTORIES:
+    if name in factories():
         return
     if name == "dpsgd":
         cause = "needs a gradient for each row, where training has only their mean. Use 'noisy_sgd'."
-    elif callable(_IN_OPTAX.get(name)):
+    elif callable(_in_optax().get(name)):
         cause = (
             "is not an optimizer by itself: it wraps one, or is a piece of one. In Python, pass a function of the "
             "learning rate that builds the whole optimizer."
         )
     else:
-        cause = f"is no optimizer of optax or optax.contrib. {suggestion(name, sorted(FACTORIES))}"
+        cause = f"is no optimizer of optax or optax.contrib. {suggestion(name, sorted(factories()))}"
     raise InputError(f"train.optimizer {name!r:.60} {cause}")
+
+
+def refuse_built(value: Any) -> None:
+    """An optimizer that already has its rate."""
+
+    def is_built(each: Any) -> bool:
+        return isinstance(each, _in_optax()["GradientTransformation"])
+
+    if any(map(is_built, jax.tree.leaves(value, is_leaf=is_built))):
+        raise InputError(
+            "optimizer must be a function of the learning rate, so that the rate can be swept. "
+            "Pass optax.adam, or lambda rate: optax.adam(rate, b1=0.8), and not optax.adam(0.1)."
+        )
 
 
 def name_functions(key: str, values: Any) -> Any:

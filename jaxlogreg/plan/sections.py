@@ -1,5 +1,6 @@
 """Every setting, with its default and its bounds. A field here is a config key, a `--set` key and a keyword."""
 
+from functools import cache
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, InstanceOf, ValidationError, create_model
@@ -96,33 +97,57 @@ class Training(Section):
     target_gap: float = _key(0.01, "a positive fraction of the minimum, such as 0.01", gt=0)
 
 
-def _optimizer_keyword(name: str) -> tuple[Any, Any]:
-    """Unless it is given, each optimizer keeps its own default."""
-    if all(known.is_whole for each in optimizers.FACTORIES if (known := optimizers.keywords(each).get(name))):
-        return int | None, _key(None, "a whole number, 0 or more", ge=0)
-    if name in DECAYS:
-        return float | None, _key(None, "at least 0 and under 1", ge=0, lt=1)
-    return float | None, _key(None, "a number") if name in SIGNED else _key(None, "a number, 0 or more", ge=0)
-
-
-_KEYWORD_FIELDS: dict[str, Any] = {name: _optimizer_keyword(name) for name in optimizers.KEYWORDS}
-Train = create_model("Train", __base__=Training, **_KEYWORD_FIELDS)
-
-SECTIONS: dict[str, type[Section]] = {"": Top, "data": Data, "model": Model, "train": Train}
-HOME = {key: name for name, section in SECTIONS.items() for key in section.model_fields}
+SECTIONS: dict[str, type[Section]] = {"": Top, "data": Data, "model": Model, "train": Training}
+HOME = {key: name for name, section in SECTIONS.items() for key in section.model_fields}  # but for optax's keywords
 EXACT_ONLY = ("firth", "tol", "bootstrap", "folds")
 WHOLE_SWEEP = ("curve_rows", "select", "target_gap")
-SWEEPABLE = [key for key in HOME if HOME[key] != "data" and key not in (*EXACT_ONLY, *WHOLE_SWEEP)]
+
+
+@cache
+def _optimizer_keywords() -> type[Section]:
+    """The further keys of [train]. Unless one is given, each optimizer keeps its own default."""
+
+    def field(name: str) -> tuple[Any, Any]:
+        if all(known.is_whole for each in optimizers.factories() if (known := optimizers.keywords(each).get(name))):
+            return int | None, _key(None, "a whole number, 0 or more", ge=0)
+        if name in DECAYS:
+            return float | None, _key(None, "at least 0 and under 1", ge=0, lt=1)
+        return float | None, _key(None, "a number") if name in SIGNED else _key(None, "a number, 0 or more", ge=0)
+
+    fields: dict[str, Any] = {name: field(name) for name in optimizers.all_keywords()}
+    return create_model("OptimizerKeywords", __base__=Section, **fields)
+
+
+def all_keys() -> list[str]:
+    return [*HOME, *optimizers.all_keywords()]
+
+
+def is_key(key: str) -> bool:
+    return key in HOME or key in optimizers.all_keywords()
+
+
+def home_of(key: str) -> str:
+    """The name of a key's section."""
+    return HOME.get(key, "train")
+
+
+def can_be_swept(key: str) -> bool:
+    return home_of(key) != "data" and key not in (*EXACT_ONLY, *WHOLE_SWEEP)
 
 
 def full_name(key: str) -> str:
-    return f"{HOME[key]}.{key}".lstrip(".")
+    return f"{home_of(key)}.{key}".lstrip(".")
 
 
-def validated(name: str, keys: dict[str, Any]) -> Section:
+def validated(section: type[Section], keys: dict[str, Any]) -> Any:
     try:
-        return SECTIONS[name](**keys)
+        return section(**keys)
     except ValidationError as error:
         key = str(error.errors()[0]["loc"][0])
-        must_be = SECTIONS[name].model_fields[key].description
+        must_be = section.model_fields[key].description
         raise InputError(f"{full_name(key)} must be {must_be}, not {keys[key]!r:.80}.") from None
+
+
+def valid_value(key: str, value: Any) -> Any:
+    section = SECTIONS[HOME[key]] if key in HOME else _optimizer_keywords()
+    return getattr(validated(section, {key: value}), key)

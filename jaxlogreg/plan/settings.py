@@ -16,13 +16,16 @@ from jaxlogreg.plan.sections import (
     Data,
     Model,
     Top,
-    Train,
     Training,
+    all_keys,
     full_name,
+    is_key,
+    valid_value,
     validated,
 )
 
 OTHER_NAMES = {"lr": "learning_rate", "beta1": "b1", "beta2": "b2", "nesterov": "optimizer"}
+DESCENT_ONLY = (*Training.model_fields, "init", "validation")
 GENERATED = ("two_clusters", "tumour_outlier")
 
 
@@ -34,6 +37,7 @@ class Settings:
     data: Data
     model: Model
     train: Training
+    keywords: dict[str, Any]  # those of the optimizers that were given, with None for one that is swept
     axes: dict[str, Any]
     descent: bool
     given: frozenset[str]
@@ -43,20 +47,20 @@ class Settings:
         """Validate keys, which need no section as no two share a name. A list or a range is an axis."""
         keys = {key: normalised(key, value) for key, value in keys.items() if value is not None}
         for key in keys:
-            if key not in HOME:
-                raise InputError(f"Unknown setting {key!r}. {suggestion(OTHER_NAMES.get(key, key), HOME)}")
+            if not is_key(key):
+                raise InputError(f"Unknown setting {key!r}. {suggestion(OTHER_NAMES.get(key, key), all_keys())}")
         axes = {key: values_of(key, value) for key, value in keys.items() if is_axis(key, value)}
         trials = math.prod(len(values) for values in axes.values() if values != AUTO)
         if trials > MAX_TRIALS:
             raise InputError(f"The grid has {trials:,} trials; the limit is {MAX_TRIALS:,}. Shorten an axis.")
         fixed = ({} if descent else {"validation": 0, "test": 0}) | keys
-        sections: list[Any] = [
-            validated(name, {key: fixed[key] for key in fixed if HOME[key] == name and key not in axes})
-            for name in SECTIONS
-        ]
-        top, data, model, train = sections
-        settings = cls(top, data, model, train, axes, descent, frozenset(keys))
-        for optimizer in settings.values("optimizer"):
+        top, data, model, train = (
+            validated(section, {key: fixed[key] for key in fixed if HOME.get(key) == name and key not in axes})
+            for name, section in SECTIONS.items()
+        )
+        keywords = {key: None if key in axes else valid_value(key, keys[key]) for key in sorted(keys.keys() - HOME)}
+        settings = cls(top, data, model, train, keywords, axes, descent, frozenset(keys))
+        for optimizer in settings.values("optimizer") if "optimizer" in keys else ():
             if isinstance(optimizer, str):
                 optimizers.refuse_unknown(optimizer)
         settings._refuse_conflicts()
@@ -64,7 +68,7 @@ class Settings:
 
     def __getitem__(self, key: str) -> Any:
         """The value of a key that is not swept."""
-        return getattr(getattr(self, HOME[key] or "top"), key)
+        return getattr(getattr(self, HOME[key] or "top"), key) if key in HOME else self.keywords.get(key)
 
     def values(self, key: str) -> list[Any]:
         """Every value that the key takes in some trial."""
@@ -74,7 +78,7 @@ class Settings:
     def in_effect(self) -> dict[str, Any]:
         """The keys that affect a trial, with their values or axes: enough to repeat the run."""
         idle = self._idle()
-        keys = {key: self.axes.get(key, self[key]) for key in HOME if key not in idle}
+        keys = {key: self.axes.get(key, self[key]) for key in (*HOME, *self.keywords) if key not in idle}
         return {key: value for key, value in keys.items() if value is not None and (value != [] or key == "gaps")}
 
     @property
@@ -97,8 +101,7 @@ class Settings:
 
     def keywords_of(self, optimizer: Any) -> list[str]:
         """The optimizer keywords that were given and that this optimizer uses."""
-        given = [keyword for keyword in optimizers.KEYWORDS if keyword in self.given]
-        return [keyword for keyword in given if optimizers.takes(optimizer, keyword, self.values("optimizer"))]
+        return [keyword for keyword in self.keywords if optimizers.takes(optimizer, keyword, self.values("optimizer"))]
 
     def _idle(self) -> dict[str, str]:
         """The keys that affect no trial, each with the reason."""
@@ -106,9 +109,9 @@ class Settings:
         used = {keyword for optimizer in self.values("optimizer") for keyword in self.keywords_of(optimizer)}
         rules = [
             (self.descent, EXACT_ONLY, "it belongs to exact fits"),
-            (not self.descent, (*Train.model_fields, "init", "validation"), "it belongs to gradient descent"),
+            (not self.descent, (*DESCENT_ONLY, *self.keywords), "it belongs to gradient descent"),
             (not self.descent and not self.axes, ("folds",), "no list of l1 or l2 is cross-validated"),
-            (True, tuple(set(optimizers.KEYWORDS) - used), "none of the chosen optimizers has it"),
+            (True, tuple(self.keywords.keys() - used), "none of the chosen optimizers has it"),
             ("steps" in self.given, ("epochs",), "train.steps takes its place"),
             ("split" in self.given, ("validation", "test"), "data.split names the rows"),
             (self.values("batch_size") == ["full"], ("shuffle",), "a full batch has no order"),

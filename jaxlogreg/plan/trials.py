@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from jaxlogreg.errors import InputError
-from jaxlogreg.plan import optimizers
-from jaxlogreg.plan.sections import SWEEPABLE
+from jaxlogreg.plan.sections import HOME, can_be_swept
 from jaxlogreg.plan.settings import Settings
 
 Trial = dict[str, Any]
@@ -17,8 +16,8 @@ MAX_RESULT_VALUES = 250_000_000
 
 def grid(settings: Settings) -> list[Trial]:
     """The product of the axes, of which the last varies fastest. A setting that a trial ignores is None in it."""
-    fixed = {key: settings[key] for key in SWEEPABLE if key not in optimizers.KEYWORDS or key in settings.given}
-    keywords = set(optimizers.KEYWORDS).intersection(fixed)
+    fixed = {key: settings[key] for key in HOME if can_be_swept(key)} | settings.keywords
+    keywords = set(settings.keywords)
     ignored = {
         optimizer: dict.fromkeys(keywords.difference(settings.keywords_of(optimizer)))
         for optimizer in settings.values("optimizer")
@@ -38,6 +37,11 @@ def grouped(trials: list[Trial], keys: Iterable[str]) -> list[list[int]]:
     for number, trial in enumerate(trials):
         groups[tuple(trial[key] for key in keys)].append(number)
     return list(groups.values())
+
+
+def plain(settings: dict[str, Any]) -> dict[str, Any]:
+    """Settings as JSON can hold them, with a function by its name."""
+    return {key: str(value) if callable(value) else value for key, value in settings.items()}
 
 
 def refuse_large_result(values: int, of: str) -> None:

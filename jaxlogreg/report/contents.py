@@ -7,7 +7,6 @@ import pyarrow as pa
 from jaxlogreg.report import paths, predictions
 from jaxlogreg.report.coefficients import Coefficients
 from jaxlogreg.report.picture import Picture
-from jaxlogreg.report.sweeps import figures
 from jaxlogreg.studies.paths import CrossValidation, Path
 from jaxlogreg.studies.study import Study
 
@@ -21,7 +20,11 @@ class Section(NamedTuple):
 
 
 def main_pictures(study: Study) -> list[Picture]:
-    found = figures.pictures(study.sweep) if study.sweep else []
+    found = []
+    if study.sweep:
+        from jaxlogreg.report.sweeps import figures  # only a sweep waits for these
+
+        found += figures.pictures(study.sweep)
     if isinstance(study.headline, Path | CrossValidation):
         found += paths.pictures(study.headline, study.spreads)
     return [*found, _coefficients(study).picture] if study.best else found

@@ -4,7 +4,7 @@ import base64
 import hashlib
 from collections.abc import Iterable
 from importlib import resources
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
 
@@ -12,10 +12,11 @@ from jaxlogreg.data import account
 from jaxlogreg.report import contents, picture
 from jaxlogreg.report.contents import Section
 from jaxlogreg.report.picture import Picture
-from jaxlogreg.report.sweeps import explorer, zones
 from jaxlogreg.results.display import html_table
 from jaxlogreg.studies.study import Study
-from jaxlogreg.studies.sweeps.result import Sweep
+
+if TYPE_CHECKING:
+    from jaxlogreg.studies.sweeps.result import Sweep
 
 SHOWN_ROWS = 200
 RATES = "learning_rates"  # the figure of a sweep that is also written as a PNG
@@ -82,7 +83,9 @@ def figure_in_a_notebook(drawing: Picture) -> str:
     return _template("notebook.html.jinja").render(shown=Shown.of(drawing))
 
 
-def _of_sweep(sweep: Sweep) -> dict[str, Any]:
+def _of_sweep(sweep: "Sweep") -> dict[str, Any]:
+    from jaxlogreg.report.sweeps import explorer, zones  # only a sweep waits for these
+
     has_best_rates = sweep.usable and len(sweep.advice[0].zones) > 1
     return {
         "glossary": zones.glossary(sweep),

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from jaxlogreg.errors import InputError
-from jaxlogreg.plan.sections import HOME, full_name
+from jaxlogreg.plan.sections import full_name, is_key
 from jaxlogreg.report import page
 from jaxlogreg.report.comparison import SavedTrial, pictures
 from jaxlogreg.report.contents import Section
@@ -139,7 +139,7 @@ class Comparison(Displayed):
         return self._side_by_side("score", [run.scores for run in self.runs])
 
     def tables(self) -> list[pa.Table]:
-        names = {key: full_name(key) if key in HOME else key for key in self.differing}
+        names = {key: full_name(key) if is_key(key) else key for key in self.differing}
         settings = [{name: _brief(run.settings.get(key)) for key, name in names.items()} for run in self.runs]
         return [self._side_by_side("setting", settings), self.summary()]
 

@@ -8,7 +8,7 @@ import tomli_w
 
 from jaxlogreg.data import builtin
 from jaxlogreg.errors import InputError, suggestion
-from jaxlogreg.plan.sections import HOME, SWEEPABLE, full_name
+from jaxlogreg.plan.sections import all_keys, can_be_swept, full_name, home_of, is_key
 from jaxlogreg.plan.settings import Settings
 
 SECTIONS = ("data", "model", "train", "sweep")
@@ -43,7 +43,7 @@ def read(path: Path) -> tuple[dict[str, Any], bool]:
             raise InputError(f"Unknown section [{name}]. {suggestion(name, SECTIONS)}")
     if isinstance(keys.get("source"), str):
         keys["source"] = locate(keys["source"], path.parent)
-    return keys, "train" in document or any(HOME[key] == "train" for key in keys)
+    return keys, "train" in document or any(home_of(key) == "train" for key in keys)
 
 
 def locate(source: str, folder: Path) -> str:
@@ -98,7 +98,7 @@ def to_toml(settings: Settings, with_source: bool = True) -> str:
     else:
         keys = {key: value for key, value in keys.items() if key not in OF_GENERATED_SETS}
     for key in (key for key in keys if key not in settings.axes):
-        (document[HOME[key]] if HOME[key] else document)[key] = keys[key]
+        (document[home_of(key)] if home_of(key) else document)[key] = keys[key]
     axes = {key: _storable(values) for key, values in settings.axes.items()}
     return tomli_w.dumps(document | ({"sweep": axes} if axes else {}))
 
@@ -111,13 +111,13 @@ def _storable(value: Any) -> Any:
 
 
 def _key(dotted: str) -> str:
-    names = {full_name(key): key for key in HOME} | {f"sweep.{key}": key for key in SWEEPABLE}
-    if dotted in names:
-        return names[dotted]
     section, _, key = dotted.rpartition(".")
-    if key in HOME:
+    if is_key(key):
+        if dotted == full_name(key) or (section == "sweep" and can_be_swept(key)):
+            return key
         cause = "cannot be swept" if section == "sweep" else "is in the wrong section"
         raise InputError(f"{dotted} {cause}. Did you mean {full_name(key)!r}?")
+    names = [*map(full_name, all_keys()), *(f"sweep.{key}" for key in all_keys() if can_be_swept(key))]
     raise InputError(f"Unknown setting {dotted!r}. {suggestion(dotted, names)}")
 
 

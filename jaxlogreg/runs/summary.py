@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from jaxlogreg.data.dataset import Dataset
+from jaxlogreg.plan.trials import plain
 from jaxlogreg.runtime.placement import Placement
 from jaxlogreg.studies.study import Study
-from jaxlogreg.studies.sweeps.result import plain
 
 PACKAGES = ("jaxlogreg", "jax", "jaxlib", "optax", "numpy", "scipy", "pyarrow")
 EXACT_DETAILS = (

@@ -1,7 +1,7 @@
 """The study that a set of settings asks for, with all that a report needs."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +18,9 @@ from jaxlogreg.studies import scoring
 from jaxlogreg.studies.bootstrap import Bootstrap, bootstrap_dataset
 from jaxlogreg.studies.fit import Fits, Origin, fit_dataset
 from jaxlogreg.studies.paths import CrossValidation, Path, cross_validate_dataset
-from jaxlogreg.studies.sweeps.result import Sweep
-from jaxlogreg.studies.sweeps.verb import sweep_dataset
+
+if TYPE_CHECKING:  # an exact fit does not wait for the modules of gradient descent
+    from jaxlogreg.studies.sweeps.result import Sweep
 
 SCORED_LOGITS = 400_000
 DRAWN_ROWS = 1500
@@ -49,8 +50,8 @@ class Study:
     spreads: Any = None  # each column's standard deviation
 
     @property
-    def sweep(self) -> Sweep | None:
-        return self.headline if isinstance(self.headline, Sweep) else None
+    def sweep(self) -> "Sweep | None":
+        return cast("Sweep", self.headline) if self.settings.descent else None
 
     @property
     def cross_validation(self) -> CrossValidation | None:
@@ -91,6 +92,8 @@ class Study:
 def conduct(data: Dataset, settings: Settings, monitor: Monitor) -> Study:
     """Do all the work that needs the rows, since in a run of several processes all must take part in it."""
     if settings.descent:
+        from jaxlogreg.studies.sweeps.verb import sweep_dataset
+
         return _of_sweep(sweep_dataset(data, settings, monitor))
     headline: Displayed
     if settings.axes:
@@ -106,17 +109,17 @@ def conduct(data: Dataset, settings: Settings, monitor: Monitor) -> Study:
 
 def study_of(result: Displayed) -> Study | None:
     """The study behind a result from Python, or None if it has no data behind it."""
+    from jaxlogreg.studies.sweeps.result import Sweep
+
     source = result if isinstance(result, Sweep) else getattr(result, "origin", None)
     if source is None:
         return None
     with source.data.loan.intact():
-        return _of_result(result)
+        return _of_sweep(result) if isinstance(result, Sweep) else _of_result(result)
 
 
 def _of_result(result: Displayed) -> Study | None:
     match result:
-        case Sweep():
-            return _of_sweep(result)
         case Bootstrap():
             return _of_exact_fits(result.origin, result.model, result.model, result)
         case CrossValidation():
@@ -129,7 +132,7 @@ def _of_result(result: Displayed) -> Study | None:
     return None
 
 
-def _of_sweep(sweep: Sweep) -> Study:
+def _of_sweep(sweep: "Sweep") -> Study:
     _ = sweep.gaps, sweep.notes, sweep.answer, sweep.summary()
     if not sweep.usable:
         return Study(sweep.data, sweep.settings, sweep)

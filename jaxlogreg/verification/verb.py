@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from jaxlogreg.core.losses import CROSS_ENTROPY, SQUARED_ERROR
 from jaxlogreg.errors import InputError
 from jaxlogreg.plan import optimizers
-from jaxlogreg.plan.sections import HOME
+from jaxlogreg.plan.sections import home_of, is_key
 from jaxlogreg.runtime.placement import Placement
 from jaxlogreg.runtime.threads import in_threads
 from jaxlogreg.studies.sweeps import rehearsal
@@ -60,7 +60,7 @@ def check_gradients(
     _refuse_misuse({"loss": loss, "derivative": derivative, "gradient": gradient, "objective": objective})
     if X is None and (y is not None or settings):
         raise InputError("y and settings describe data. Pass X too.")
-    for key in (key for key in settings if HOME.get(key, "data") != "data"):
+    for key in (key for key in settings if is_key(key) and home_of(key) != "data"):
         raise InputError(f"{key} affects no check: only settings of the data do. Remove it.")
     sample = samples.generated(2) if X is None else samples.of_user(X, y, settings)
     if gradient is not None:

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import jaxlogreg
 from jaxlogreg.model import Params
-from jaxlogreg.plan.optimizers import FACTORIES
+from jaxlogreg.plan.optimizers import factories
 from jaxlogreg.plan.settings import Settings
 from tests.helpers import ALL_ROWS, problem
 
@@ -47,7 +47,7 @@ def plain_loop(optimizer, name=""):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-@pytest.mark.parametrize("name", FACTORIES)
+@pytest.mark.parametrize("name", factories())
 def test_a_named_optimizer_follows_optax(name):
     make = OURS.get(name) or getattr(optax, name, None) or getattr(optax.contrib, name)
     moved = jaxlogreg.sweep(X, y, optimizer=name, learning_rate=RATE, **PLAIN).theta[0, 0] - 1
@@ -56,7 +56,7 @@ def test_a_named_optimizer_follows_optax(name):
 
 
 def test_the_names_cover_optax_and_its_contrib():
-    assert {"sgd", "nadam", "lion", "lbfgs", "polyak_sgd", "momo", "prodigy", "schedule_free_adamw"} < set(FACTORIES)
+    assert {"sgd", "nadam", "lion", "lbfgs", "polyak_sgd", "momo", "prodigy", "schedule_free_adamw"} < set(factories())
 
 
 def test_keywords_are_swept_without_a_new_compilation(compilations):

@@ -30,9 +30,12 @@ def test_help_imports_nothing_heavy(arguments):
     assert "typer" in modules and not modules & HEAVY
 
 
-def test_a_fit_does_not_import_the_gradient_checks():
-    modules = imported_by("from jaxlogreg.cli import main; main()", *FIT)
-    assert "jaxlogreg.exact" in modules and "jaxlogreg.verification.verb" not in modules
+def test_a_command_imports_only_what_it_uses():
+    unused = {"optax", "pandas", "jaxlogreg.descent", "jaxlogreg.studies.sweeps", "jaxlogreg.verification"}
+    modules = imported_by("from jaxlogreg.cli import main; main()", *FIT, "--out", "run")
+    assert "jaxlogreg.exact" in modules and not modules & unused
+    modules = imported_by("from jaxlogreg.cli import main; main()", "predict", "run", "two_clusters")
+    assert "jaxlogreg.results" in modules and not modules & {*unused, "jaxlogreg.exact", "matplotlib"}
 
 
 def test_the_package_lists_its_names_before_it_imports_them():

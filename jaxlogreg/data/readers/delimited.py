@@ -186,10 +186,11 @@ def _text_columns(table: Table) -> list[str]:
 
 def _empty_rows(table: Table) -> np.ndarray:
     empty = np.ones(table.rows, bool)
-    for column in table.data.columns:
-        if empty.any():
-            is_blank = pc.equal(pc.utf8_trim_whitespace(column), "") if column.type == pa.string() else column.is_null()
-            empty &= is_blank.to_numpy()
+    for column in table.data.itercolumns():
+        is_blank = pc.equal(pc.utf8_trim_whitespace(column), "") if column.type == pa.string() else column.is_null()
+        empty &= is_blank.to_numpy()
+        if not empty.any():
+            break
     return empty
 
 

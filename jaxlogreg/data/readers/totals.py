@@ -28,8 +28,9 @@ class TotalsRows:
             if column.name in self._sums or not self._rows:
                 try:
                     numbers = column.numbers()
-                    numbers = numbers[np.abs(numbers) > 0]
-                    self._sums[column.name] = self._sums.get(column.name, 0) + np.array([numbers.sum(), len(numbers)])
+                    numbers = np.nan_to_num(numbers) if np.isnan(numbers.sum()) else numbers
+                    own = np.array([numbers.sum(), np.count_nonzero(numbers != 0)])
+                    self._sums[column.name] = self._sums.get(column.name, 0) + own
                     continue
                 except InputError:
                     self._sums.pop(column.name, None)

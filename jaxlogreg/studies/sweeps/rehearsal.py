@@ -13,7 +13,7 @@ from jaxlogreg.core import descent
 from jaxlogreg.descent import optimizers
 from jaxlogreg.descent.optimizers import Recipe
 from jaxlogreg.errors import InputError
-from jaxlogreg.plan.optimizers import KEYWORDS, Named
+from jaxlogreg.plan.optimizers import Named, all_keywords
 from jaxlogreg.plan.trials import Trial, grouped
 
 TRACED = (
@@ -26,7 +26,7 @@ def refuse_unusable(trials: list[Trial], classes: int) -> None:
     for loss in {trial["loss"] for trial in trials}:
         if isinstance(loss, Named):
             rehearse_loss(loss, classes)
-    keys = ["optimizer", "schedule", "warmup", *(keyword for keyword in KEYWORDS if keyword in trials[0])]
+    keys = ["optimizer", "schedule", "warmup", *(keyword for keyword in all_keywords() if keyword in trials[0])]
     for first, *_ in grouped(trials, keys):
         trial = trials[first]
         with _explaining(f"The optimizer {str(trial['optimizer'])!r} cannot be trained with"):

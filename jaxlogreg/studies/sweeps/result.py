@@ -18,7 +18,7 @@ from jaxlogreg.model import Params
 from jaxlogreg.plan.scaling import moments
 from jaxlogreg.plan.sections import Training
 from jaxlogreg.plan.settings import Settings
-from jaxlogreg.plan.trials import Trial, grouped
+from jaxlogreg.plan.trials import Trial, grouped, plain
 from jaxlogreg.results.classifier import Classifier
 from jaxlogreg.results.display import Displayed, show, show_settings
 from jaxlogreg.runtime.chunks import SILENT, Monitor
@@ -320,11 +320,6 @@ class Sweep(Displayed):
             return np.asarray(np.maximum(np.ceil(steps / an_epoch), 1))
         is_near = self.trained.objective <= (1 + self.settings.train.target_gap) * self.optimum.objective[:, None]
         return np.where(is_near.any(1), is_near.argmax(1) + 1, np.nan)
-
-
-def plain(settings: dict[str, Any]) -> dict[str, Any]:
-    """Settings as JSON can hold them, with a function by its name."""
-    return {key: str(value) if callable(value) else value for key, value in settings.items()}
 
 
 def _column(values: list[Any]) -> pa.Array:
