@@ -21,9 +21,17 @@ def keep_compilations() -> None:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         if os.name != "posix" or (folder.stat().st_uid == os.getuid() and not folder.stat().st_mode & 0o077):
             jax.config.update("jax_compilation_cache_dir", str(folder))
-            jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
             _empty_on_faults(folder)
+            # JAX's own cap would look at every entry whenever it adds one, which can take longer than compiling.
+            if sum(entry.stat().st_size for entry in os.scandir(folder)) > CACHE_BYTES:
+                _empty(folder)
+
+
+def _empty(folder: Path) -> None:
+    for path in [*folder.glob("*-cache"), *folder.glob("*-atime")]:
+        with suppress(OSError):
+            path.unlink()
 
 
 def _empty_on_faults(folder: Path) -> None:
@@ -31,12 +39,11 @@ def _empty_on_faults(folder: Path) -> None:
     show = warnings.showwarning
 
     def empty_or_show(message: Warning | str, *details: Any, **keywords: Any) -> None:
-        if not str(message).startswith(CACHE_FAULTS):
-            show(message, *details, **keywords)
-            return
-        for path in [*folder.glob("*-cache"), *folder.glob("*-atime")]:
+        if str(message).startswith(CACHE_FAULTS):
             with suppress(OSError):
-                path.unlink()
+                _empty(folder)
+        else:
+            show(message, *details, **keywords)
 
     warnings.showwarning = empty_or_show
     warnings.filterwarnings("always", "|".join(CACHE_FAULTS))

@@ -26,7 +26,7 @@ WORK_OF_AN_UPDATE = 20  # of one coefficient
 WORK_OF_A_SPARSE_VALUE = 50
 WORK_OF_A_STRETCH = 1e10  # at most, so that a stopped trial is soon noticed
 WORK_OF_A_COMPILATION = 1e10
-BRIEF_WORK = 3e4  # less than this would not repay optimising the loop
+BRIEF_WORK = 1e5  # less than this would not repay optimising the loop
 
 
 def train(
@@ -34,9 +34,9 @@ def train(
 ) -> DescentTrials:
     """The trials come with their lanes interleaved, as `loop.advance` takes them, and go back lane by lane."""
     placement, count = task.placement, len(knobs.epochs)
-    state = slabs.compiled(_beginning(program), placement.on_cpu, mapped=True)(params, knobs)
+    state = slabs.compiled(_beginning(program), placement.has_cpus, mapped=True)(params, knobs)
     work = _work_of_an_epoch(task, lanes.budgets[0])
-    is_brief = placement.on_cpu and work * count * lanes.epochs < BRIEF_WORK
+    is_brief = placement.has_cpus and work * count * lanes.epochs < BRIEF_WORK
     advance = loop.compiled_advance(Effort.BRIEF if is_brief else Effort.FULL)
     held, logs, endings, done = np.arange(count), [], [], 0
     while done < lanes.epochs:

@@ -10,7 +10,7 @@ from jaxlogreg.report import page
 from jaxlogreg.report.contents import Section
 from jaxlogreg.results.classifier import Classifier
 from jaxlogreg.results.display import Displayed, csv_bytes
-from jaxlogreg.runs import config, plotting, summary
+from jaxlogreg.runs import config, summary
 from jaxlogreg.runs.folder import RunFolder
 from jaxlogreg.studies.study import Study, study_of
 
@@ -33,6 +33,8 @@ def write_study(folder: RunFolder, study: Study, results: dict[str, Any]) -> Non
 
 def save(result: Displayed, path: str | os.PathLike[str]) -> Path:
     """A result that has no data behind it, such as a loaded model or a gradient check, gets a page of its tables."""
+    from jaxlogreg.runs import plotting  # a command does not wait for the figures of other results
+
     study = getattr(result, "study", None) or study_of(result)
     content = study.trials if study else result.summary()
     settings = config.to_toml(study.settings, study.data.can_be_read_again) if study else type(result).__name__

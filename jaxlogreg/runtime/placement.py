@@ -28,8 +28,13 @@ class Placement:
         return cls(resources.devices())
 
     @property
+    def has_cpus(self) -> bool:
+        return bool(self.devices[0].platform == "cpu")
+
+    @property
     def on_cpu(self) -> bool:
-        return bool(self.devices[0].platform == "cpu") and not self.as_accelerator
+        """Whether work is laid out for a CPU."""
+        return self.has_cpus and not self.as_accelerator
 
     @property
     def threads(self) -> int:

@@ -77,6 +77,9 @@ def _by_autodiff(
         row_losses = losses.values(loss, model.linear_logits(params, X), y)
         return jnp.average(row_losses, weights=weights) + model.penalty(params.coef, L1, L2)
 
-    values, gradients = jax.vmap(jax.value_and_grad(objective))(points)
-    hessians = jax.vmap(jax.hessian(objective))(points[:2])
-    return values, gradients, hessians, None if nudged is None else jax.vmap(objective)(nudged)
+    def gradient_with_the_rest(theta: jax.Array) -> tuple[jax.Array, Any]:
+        value, gradient = jax.value_and_grad(objective)(theta)
+        return gradient, (value, gradient)
+
+    hessians, (values, gradients) = jax.vmap(jax.jacfwd(gradient_with_the_rest, has_aux=True))(points)
+    return values, gradients, hessians[:2], None if nudged is None else jax.vmap(objective)(nudged)

@@ -9,6 +9,7 @@ from jaxlogreg.errors import InputError
 from jaxlogreg.plan import optimizers
 from jaxlogreg.plan.sections import home_of, is_key
 from jaxlogreg.runtime.placement import Placement
+from jaxlogreg.runtime.resources import cores
 from jaxlogreg.runtime.threads import in_threads
 from jaxlogreg.studies.sweeps import rehearsal
 from jaxlogreg.verification import autodiff_path, descent_paths, exact_paths, formulas, own_gradient, samples
@@ -19,6 +20,7 @@ from jaxlogreg.verification.samples import Sample
 
 TOLERANCE = {"float32": 2e-5, "float64": 1e-11}
 STEP_TOLERANCE = {"float32": 5e-5, "float64": 1e-11}  # a gradient read from a step has the step's rounding too
+MOST_THREADS = 4  # on any device, the work is to trace and compile, and only one thread can trace at a time
 
 
 class _Job(NamedTuple):
@@ -73,11 +75,10 @@ def check_gradients(
     def run(job: _Job) -> list[tuple[_Job, str, Comparison]]:
         return [(job, path, comparison) for path, comparison in job.compare()]
 
-    placement = Placement.current()
-    compared = [each for found in in_threads(run, jobs, placement.threads) for each in found]
+    compared = [each for found in in_threads(run, jobs, min(cores(), MOST_THREADS)) for each in found]
     checks = [comparison.as_check(path, job.loss, job.dtype) for job, path, comparison in compared]
     by_step = {job.loss: each.errors_by_step for job, _, each in compared if each.errors_by_step is not None}
-    return GradientReport(checks, placement.describe(), by_step)
+    return GradientReport(checks, Placement.current().describe(), by_step)
 
 
 def _refuse_misuse(functions: dict[str, Any]) -> None:

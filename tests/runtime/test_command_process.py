@@ -10,6 +10,7 @@ import pytest
 
 import jaxlogreg
 from jaxlogreg import InputError
+from jaxlogreg.cli.compilations import CACHE_BYTES
 from jaxlogreg.data import dataset
 from tests.helpers import COMMAND, command
 
@@ -78,6 +79,14 @@ def test_a_broken_entry_of_the_compilation_cache_is_replaced_in_silence(tmp_path
     done = command(*FIT, env=own_cache)
     assert done.returncode == 0 and "Warning" not in done.stderr
     assert broken.stat().st_size > 100
+
+
+def test_a_full_compilation_cache_starts_afresh(tmp_path):
+    Path("jaxlogreg").mkdir(0o700)
+    with Path("jaxlogreg/old-cache").open("wb") as file:
+        file.truncate(CACHE_BYTES + 1)
+    assert command(*FIT, env={"XDG_CACHE_HOME": str(tmp_path)}).returncode == 0
+    assert 0 < sum(path.stat().st_size for path in Path("jaxlogreg").iterdir()) < CACHE_BYTES
 
 
 @pytest.mark.parametrize("out", ["file/run", "link/run"])
