@@ -153,9 +153,10 @@ def _logits_of_any_rows(params: Params, X: ArrayLike, offset: ArrayLike | None) 
 
 def linear_logits(params: Params, X: Any) -> Logits:
     """z = w·Xᵀ + b. X is anything that multiplies like a matrix, so a SciPy product can stand in."""
-    outputs = math.prod(params.coef.shape[:-1])
+    coef = params.coef.reshape(math.prod(params.coef.shape[:-1]), X.shape[1])
     with jax.default_matmul_precision("highest"):  # a GPU would otherwise round float32 to TF32
-        z = params.coef.reshape(outputs, X.shape[1]) @ X.T
+        # For one row of coefficients, XLA would really make the transpose.
+        z = jnp.inner(coef, X) if isinstance(X, jax.Array) else coef @ X.T
     return z + params.intercept.reshape(-1, 1)
 
 

@@ -13,11 +13,12 @@ MAX_SWAPS = 40  # an unfinished search still gives a descent direction, and the 
 LEAST_FIRM = 150  # with fewer terms in use, a factorisation costs less than setting them aside
 DOUBTFUL = 0.15  # the share of the terms in use, the smallest, that are not taken to be firm
 STILL_FIRM = 0.5  # if some firm term does cross zero, so might any that keeps less than this part of itself
-LEAST_ENTERING = 10
+LEAST_ENTERING = 40
 GROWTH = 0.5  # of the free terms: how many more may enter in one swap
 SLOPE_ROUNDING = 1e-13  # a smaller slope, relative to l1, is no reason to enter
 DAMPING = 1e-13  # of the diagonal: enough for a set with more terms than the data have rows
 DAMPING_GROWTH = 1e3  # after each failure to factorise
+TINY = np.finfo(float).tiny
 
 
 def solve(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
@@ -28,7 +29,7 @@ def solve(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
 def _factorise(matrix: np.ndarray) -> np.ndarray:
     """The Cholesky factor, in the lower triangle."""
     damping, diagonal = DAMPING, matrix.diagonal()
-    diagonal = np.where(diagonal > np.finfo(float).tiny, diagonal, 1)
+    diagonal = np.where(diagonal > TINY, diagonal, 1)
     while damping <= 1:
         damped = matrix.copy()
         damped.flat[:: len(matrix) + 1] += damping * diagonal
@@ -42,10 +43,12 @@ def _factorise(matrix: np.ndarray) -> np.ndarray:
 def widened_support(slope: np.ndarray, point: np.ndarray, l1: np.ndarray, growth: float) -> np.ndarray:
     """The terms in use, and the zero ones that most want to move: `growth` times as many, or at least a few."""
     free = (point != 0) | (l1 == 0)
-    wanting = np.flatnonzero(~free & (np.abs(slope) > SLOPE_ROUNDING * l1))
-    strongest = np.argsort(-np.abs(slope[wanting]) / l1[wanting])
-    free[wanting[strongest[: max(LEAST_ENTERING, int(growth * free.sum()))]]] = True
-    return np.flatnonzero(free)
+    (wanting,) = np.nonzero(~free & (np.abs(slope) > SLOPE_ROUNDING * l1))
+    most = max(LEAST_ENTERING, int(growth * np.count_nonzero(free)))
+    if len(wanting) > most:
+        wanting = wanting[np.argsort(-np.abs(slope[wanting]) / l1[wanting])[:most]]
+    free[wanting] = True
+    return free.nonzero()[0]
 
 
 def newton_step(hessian: np.ndarray, gradient: np.ndarray, point: np.ndarray, l1: np.ndarray) -> np.ndarray:
@@ -57,7 +60,8 @@ def newton_step(hessian: np.ndarray, gradient: np.ndarray, point: np.ndarray, l1
     if np.count_nonzero(point) < LEAST_FIRM:
         return _by_swaps(hessian, gradient, point, l1)
     sizes = np.where(l1 == 0, np.inf, np.abs(point) * np.sqrt(np.abs(hessian.diagonal())))
-    is_firm = sizes > np.quantile(sizes[point != 0], DOUBTFUL, method="lower")
+    in_use = np.sort(sizes[point != 0])
+    is_firm = sizes > in_use[int(DOUBTFUL * len(in_use))]
     while is_firm.sum() > len(point) / 2:
         step = _with_firm_signs(hessian, gradient, point, l1, is_firm)
         remaining = np.where(is_firm & (l1 > 0), 1 + step / np.where(is_firm & (l1 > 0), point, 1), 1)

@@ -27,6 +27,7 @@ MANY_SLABS = 4  # for each thread: so many are shared out more evenly than a few
 CPU_BLOCK_VALUES = 2**15  # of the matrix, for one trial: a block is read twice, and must stay in a core's cache
 CPU_LEAST_ROWS = 8
 GPU_BLOCK_VALUES = 2**26
+GPU_MATRIX_VALUES = 2**23  # so that most kernels take the same blocks, and only a small last one is padded
 GPU_LEAST_ROWS = 1024
 SHARED_PRODUCT_TERMS = 32  # up to this many terms, the Hessians of many trials are best made together
 HESSIAN_VALUES = 2**21  # the most that a CPU holds while it forms the Hessians of one block
@@ -160,4 +161,6 @@ class DevicePasses:
             in_cache = power_of_two_under(CPU_BLOCK_VALUES * logits_a_row // max(values_a_row, 1))
             return min(design.dense_block_rows, MOST_BLOCK_ROWS, max(CPU_LEAST_ROWS, in_cache))
         fitting = power_of_two_under(GPU_BLOCK_VALUES // max(values_a_row, logits_a_row))
+        if not design.is_sparse:
+            fitting = min(fitting, power_of_two_under(GPU_MATRIX_VALUES // max(design.width, 1)))
         return max(GPU_LEAST_ROWS, min(fitting, 2 * power_of_two_under(len(design.held) - 1)))

@@ -1,7 +1,7 @@
 """Passes whose matrix stays on the host: a sparse one, or the few columns of a lasso's working set.
 
 Only the products are SciPy's or NumPy's, through the same `linear_logits` and `pull_back`. What is computed for
-each row is the core's, on the device.
+each row is the core's, compiled for the host.
 """
 
 from collections.abc import Callable
@@ -107,8 +107,9 @@ class HostPasses:
 
         return times
 
-    def hessians(self, points: Points, weighting: np.ndarray) -> np.ndarray:
-        terms = points.shape[-1]
+    def hessians(self, points: Points, weighting: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+        """Given `columns`, the points have only those."""
+        terms, design = points.shape[-1], self._design if columns is None else self._design.select(columns)
 
         def visit(span: slice, slab: slice, block: Matrix) -> list[np.ndarray]:
             (by_pair,) = self._by_row(losses.pair_curvatures, span, weighting[slab], trial_logits(block, points[slab]))
@@ -116,7 +117,7 @@ class HostPasses:
             return [_grams(whole, by_pair.reshape(-1, whole.shape[0])).reshape(*by_pair.shape[:2], terms, terms)]
 
         threads = 1 + HOST_WORKSPACE // (8 * len(points) * points[0].size ** 2)  # each holds a sum of its own
-        return _stacked([derivatives.join_pairs(own) for own in self._total(visit, len(points), threads)[0]])
+        return _stacked([derivatives.join_pairs(own) for own in self._total(visit, len(points), threads, design)[0]])
 
     def group_gradients(self, point: Points, groups: np.ndarray, count: int) -> np.ndarray:
         """(groups, outputs, terms), for one trial under the first weighting."""
@@ -140,19 +141,24 @@ class HostPasses:
         return np.concatenate([variances[0].sum(0) for (variances,) in found])
 
     def _total(
-        self, visit: Callable[[slice, slice, Matrix], list[np.ndarray]], trials: int, most_threads: int | None = None
+        self,
+        visit: Callable[[slice, slice, Matrix], list[np.ndarray]],
+        trials: int,
+        most_threads: int | None = None,
+        design: Design | None = None,
     ) -> list[np.ndarray]:
         """One pass: each of the results of `visit`, for every slab of trials, summed over the blocks."""
+        design = design or self._design
         step = 1 if 2 * trials <= SLAB else SLAB
         slabs = [slice(start, start + step) for start in range(0, trials, step)]
 
         def visit_block(span: slice) -> tuple[np.ndarray, ...]:
-            block = self._design.block(span)
+            block = design.block(span)
             found = [visit(span, slab, block) for slab in slabs]
             return tuple(found[0] if len(found) == 1 else map(np.concatenate, zip(*found, strict=True)))
 
         threads = min(self._placement.threads, most_threads or self._placement.threads)
-        return list(self._design.fold(visit_block, size=self._size, threads=threads))
+        return list(design.fold(visit_block, size=self._size, threads=threads))
 
     def _by_row(
         self, of_rows: Callable[..., Any], span: slice, weighting: np.ndarray, *logits: np.ndarray

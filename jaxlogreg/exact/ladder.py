@@ -9,8 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from jaxlogreg.core.newton import Stop
-from jaxlogreg.exact import streamed
+from jaxlogreg.exact import screening, streamed
 from jaxlogreg.exact.problem import Problem
+from jaxlogreg.exact.screening import Minimise
 from jaxlogreg.exact.wide_steps import WideSteps
 from jaxlogreg.runtime.design import Points
 
@@ -18,7 +19,8 @@ RUNG = np.log(2)  # each rung halves the strength, at most
 MOST_RUNGS = 40
 FEW_ROWS = 4  # for each coefficient
 RUNG_ROUNDS = 25
-RUNG_TOL = 0.1  # of the strength
+RUNG_TOL = 0.25  # of the strength
+STRIDES = (4, 2)  # along a path, every fourth trial is solved first, and then every second
 
 
 def suits(problem: Problem, explicit: bool) -> bool:
@@ -28,38 +30,57 @@ def suits(problem: Problem, explicit: bool) -> bool:
     return is_wide and problem.penalty.l1 is not None
 
 
-def descend(problem: Problem, top: Points) -> Points:
-    """A start for each trial, from `top`, where it has intercepts alone.
+def starts(problem: Problem, top: Points, minimise: Minimise) -> Points:
+    """A start for each trial, from `top`, where it has intercepts alone. `minimise` goes to full accuracy."""
 
-    Trials that differ only in l1 share a lane, which descends to the weakest of them. The others start on its way.
-    """
-    strengths = problem.penalty.l1[:, 0, -1]
-    by_strength = np.argsort(strengths)
+    def solve_all(narrow: Problem, guess: Points) -> Points:
+        return minimise(narrow, _from_neighbours(narrow, guess, minimise))
+
+    rough = _descend(problem, top)
+    screened = screening.solve(problem, rough, solve_all)
+    return _from_neighbours(problem, rough, minimise) if screened is None else screened
+
+
+def _paths(problem: Problem) -> list[np.ndarray]:
+    """The trials that differ only in l1, from the weakest to the strongest."""
+    by_strength = np.argsort(_heights(problem))
     others = np.column_stack([problem.weighting, problem.penalty.l2[:, 0, -1]])[by_strength]
-    _, first, lane = np.unique(others, axis=0, return_index=True, return_inverse=True)
-    weakest, lane = by_strength[first], lane.ravel()[np.argsort(by_strength)]
+    _, path = np.unique(others, axis=0, return_inverse=True)
+    return [by_strength[path.ravel() == number] for number in range(path.max() + 1)]
 
-    lanes, point = problem.subset(weakest), top[weakest]
-    depths = _depths(lanes, point)
+
+def _heights(problem: Problem) -> np.ndarray:
+    """The log of each trial's l1, up to a constant for its path."""
+    return np.asarray(np.log(problem.penalty.l1[:, 0, -1]))
+
+
+def _descend(problem: Problem, top: Points) -> Points:
+    """The weakest trial of each path descends the rungs, and the others start on its way."""
+    paths, heights = _paths(problem), _heights(problem)
+    weakest, path_of = np.array([path[0] for path in paths]), np.empty(len(problem), int)
+    for number, path in enumerate(paths):
+        path_of[path] = number
+
+    climbers, point = problem.subset(weakest), top[weakest]
+    depths = _depths(climbers, point)
     rungs = int(np.clip(np.ceil(depths.max() / RUNG), 1, MOST_RUNGS))
-    heights = np.log(strengths / strengths[weakest][lane])
-    places = rungs * (1 - heights / np.maximum(depths[lane], np.finfo(float).eps)).clip(0)
+    above_weakest = (heights - heights[weakest][path_of]) / np.maximum(depths[path_of], np.finfo(float).eps)
+    places = rungs * (1 - above_weakest).clip(0)
 
-    def share_of(rung: int) -> np.ndarray:
-        return np.maximum(1 - np.abs(places - rung), 0)[:, None, None]
+    found, before = np.zeros_like(top), point
+    for rung in range(rungs + 1):
+        if rung:
+            factors = np.exp(depths * (1 - rung / rungs))
+            before, point = point, _settle(climbers, factors, _straight_on(before, point))
+        near = np.flatnonzero(np.abs(places - rung) < 1)
+        found[near] += (1 - np.abs(places[near] - rung))[:, None, None] * point[path_of[near]]
+    return found
 
-    starts, before = share_of(0) * top, point
-    for rung in range(1, rungs + 1):
-        factors = np.exp(depths * (1 - rung / rungs))
-        before, point = point, _settle(lanes, factors, _straight_on(before, point))
-        starts += share_of(rung) * point[lane]
-    return np.asarray(starts)
 
-
-def _depths(lanes: Problem, top: Points) -> np.ndarray:
-    """The log of the factor by which each lane's strength is below the one that keeps every coefficient at zero."""
-    slopes = np.abs(lanes.evaluate(top, np.arange(len(lanes))).gradient[..., 1:])
-    return np.asarray(np.log(np.maximum(slopes / lanes.penalty.l1[..., 1:], 1).max((1, 2))))
+def _depths(climbers: Problem, top: Points) -> np.ndarray:
+    """The log of the factor by which each strength is below the one that keeps every coefficient at zero."""
+    slopes = np.abs(climbers.evaluate(top, np.arange(len(climbers))).gradient[..., 1:])
+    return np.asarray(np.log(np.maximum(slopes / climbers.penalty.l1[..., 1:], 1).max((1, 2))))
 
 
 def _straight_on(before: Points, point: Points) -> Points:
@@ -69,10 +90,31 @@ def _straight_on(before: Points, point: Points) -> Points:
     return np.asarray(guess)
 
 
-def _settle(lanes: Problem, factors: np.ndarray, guess: Points) -> Points:
-    """Rough minima, with each lane's l1 multiplied by its factor."""
-    l1 = lanes.penalty.l1 * factors[:, None, None]
-    rung = replace(lanes, terms=lanes.terms._replace(penalty=lanes.penalty._replace(l1=l1)))
-    enough = RUNG_TOL * (l1 / lanes.terms.unit)[..., -1:]
+def _settle(climbers: Problem, factors: np.ndarray, guess: Points) -> Points:
+    """Rough minima, with each l1 multiplied by its factor."""
+    l1 = climbers.penalty.l1 * factors[:, None, None]
+    rung = replace(climbers, terms=climbers.terms._replace(penalty=climbers.penalty._replace(l1=l1)))
+    screened = screening.solve(rung, guess, _roughly)
+    return _roughly(rung, guess) if screened is None else screened
+
+
+def _roughly(rung: Problem, guess: Points) -> Points:
+    enough = RUNG_TOL * (rung.penalty.l1 / rung.terms.unit)[..., -1:]
     stop = Stop(enough, needed=-1.0, small_step=0.0, noisy_step=0.0)
     return streamed.minimise(rung, guess, WideSteps(rung), stop, RUNG_ROUNDS).points
+
+
+def _from_neighbours(problem: Problem, guess: Points, minimise: Minimise) -> Points:
+    """Where a path has several trials to a rung, some are solved, and those between them start from their minima."""
+    paths, heights, guess = _paths(problem), _heights(problem), guess.copy()
+    is_solved = np.zeros(len(problem), bool)
+    for stride in STRIDES:
+        spans = [path[at : at + stride + 1] for path in paths for at in range(0, len(path) - 2, stride)]
+        spans = [span for span in spans if 0 < heights[span[-1]] - heights[span[0]] <= RUNG]
+        ends = np.unique([span[[0, -1]] for span in spans]).astype(int)
+        if len(ends := ends[~is_solved[ends]]):
+            guess[ends], is_solved[ends] = minimise(problem.subset(ends), guess[ends]), True
+        for low, *between, high in spans:
+            part = (heights[between] - heights[low]) / (heights[high] - heights[low])
+            guess[between] = guess[low] + part[:, None, None] * (guess[high] - guess[low])
+    return guess

@@ -56,9 +56,10 @@ class Likelihood:
             return self.host_hessians(points, weighting)
         return self._free_part(self.on_device.outer_sums(losses.pair_curvatures, self.with_baseline(points), weighting))
 
-    def host_hessians(self, points: Points, weighting: np.ndarray) -> np.ndarray:
-        """`hessians` with the matrix kept on the host, where a new number of columns compiles nothing."""
-        return self._free_part(self.on_host.hessians(self.with_baseline(points), weighting))
+    def host_hessians(self, points: Points, weighting: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+        """`hessians` with the matrix kept on the host, where a choice of its `columns` compiles nothing."""
+        size = points[0].size
+        return self.on_host.hessians(self.with_baseline(points), weighting, columns)[:, -size:, -size:]
 
     def gradient_spreads(self, points: Points, weighting: np.ndarray) -> np.ndarray:
         """Σ weight·g·gᵀ over the rows' gradients: the middle of a sandwich."""
@@ -95,7 +96,7 @@ class Likelihood:
 
     @cached_property
     def on_host(self) -> HostPasses:
-        return HostPasses(self.design, self.observed, self.weights, self.placement)
+        return HostPasses(self.design, self.observed, self.weights, self.placement.host)
 
     @property
     def _passes(self) -> DevicePasses | HostPasses:

@@ -11,6 +11,7 @@ from jaxlogreg.exact.problem import Minima, Problem
 from jaxlogreg.exact.starts import Start
 from jaxlogreg.exact.whitening import WhitenedSteps
 from jaxlogreg.exact.wide_steps import WideSteps
+from jaxlogreg.runtime.design import Points
 
 ROUNDS = 100  # between looks at whether a fit is still making progress
 PROGRESS_IN_OBJECTIVE = 1e-10  # over those rounds, a fit must lose this part of its objective
@@ -25,7 +26,7 @@ def solve(problem: Problem, explicit: bool, tol: float | None, from_anchors: Cal
     if explicit and resident.suits(problem):
         minima = resident.minimise(problem, stop, ROUNDS, must_prove=False)
     else:
-        start, hessians = _start(problem, explicit, from_anchors)
+        start, hessians = _start(problem, explicit, tol, from_anchors)
         steps = MatrixSteps(problem, hessians, must_prove=False) if explicit else WideSteps(problem)
         minima = streamed.minimise(problem, start, steps, stop, ROUNDS)
 
@@ -45,9 +46,12 @@ def _stop(problem: Problem, tol: float | None) -> Stop:
     return Stop(*problem.limits(tol), SMALL_STEP, noisy_step=0.0)
 
 
-def _start(problem: Problem, explicit: bool, from_anchors: Callable[[], Start]) -> Start:
+def _start(problem: Problem, explicit: bool, tol: float | None, from_anchors: Callable[[], Start]) -> Start:
+    def minimise(part: Problem, guess: Points) -> Points:
+        return streamed.minimise(part, guess, WideSteps(part), _stop(part, tol), ROUNDS).points
+
     if ladder.suits(problem, explicit):
-        return Start(ladder.descend(problem, starts.intercepts_only(problem)), None)
+        return Start(ladder.starts(problem, starts.intercepts_only(problem), minimise), None)
     return from_anchors() if starts.are_many(problem) else starts.from_a_sample(problem, explicit)
 
 

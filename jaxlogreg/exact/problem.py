@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxlogreg.core.newton import Evaluation, State, Terms
@@ -115,6 +116,11 @@ class Problem:
             {"weighting": self.weighting, "prior_weight": self.prior_weight, "freedom": self.freedom}, trials
         )
         return replace(self, terms=terms, **own)
+
+    def on_columns(self, columns: np.ndarray) -> "Problem":
+        """The same trials, with every other coefficient held at zero."""
+        terms = jax.tree.map(lambda by_term: by_term[..., np.r_[0, 1 + columns]], self.terms)
+        return replace(self, likelihood=replace(self.likelihood, design=self.design.extract(columns)), terms=terms)
 
     def evaluate(self, points: Points, trials: np.ndarray) -> Evaluation:
         """The loss, less any prior, and its gradient at a point of each of these trials."""

@@ -1,4 +1,7 @@
-"""The model's own functions on any number of rows, in float64 and in blocks of a fixed shape."""
+"""The model's own functions on any number of rows, in float64 and in blocks of a fixed shape.
+
+Each row is read once, so the work is done on the host, where the rows are.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +17,7 @@ from jaxlogreg.core.theta import unpack
 from jaxlogreg.model import Params
 from jaxlogreg.runtime import programs, slabs
 from jaxlogreg.runtime.design import Design, Theta, power_of_two_under
-from jaxlogreg.runtime.placement import Placement
+from jaxlogreg.runtime.placement import Placement, on_the_host
 
 BLOCK_LOGITS = 2**13
 BRIEF_LOGITS = 2**22  # for fewer, optimising the code would take longer than running it
@@ -28,6 +31,7 @@ def logits(design: Design, theta: Theta, rows: np.ndarray) -> np.ndarray:
     return design.from_all(np.concatenate(found, 1).T if found else np.empty((0, len(theta))))
 
 
+@on_the_host()
 def block_logits(block: Any, theta: Theta, size: int) -> np.ndarray:
     """The logits (outputs, rows) of at most `size` rows. A sparse block is multiplied by SciPy."""
     if not isinstance(block, np.ndarray):
@@ -37,6 +41,7 @@ def block_logits(block: Any, theta: Theta, size: int) -> np.ndarray:
     return np.asarray(z)[:, : len(block)]
 
 
+@on_the_host()
 def trial_losses(block: Any, stacked: Theta, outputs: int, observed: Observed, size: int) -> np.ndarray:
     """The log-losses (trials, rows) of at most `size` rows, from the trials' outputs one above another."""
     observed = jax.tree.map(lambda values: slabs.padded(values, size, float), observed)
@@ -84,6 +89,7 @@ def _cross_entropy(z: Array, y: Array) -> Array:
     return model.cross_entropy(z, model.targets(y, z))
 
 
+@on_the_host()
 def _by_row(function: Callable[..., Array], logits: np.ndarray, *per_row: np.ndarray) -> np.ndarray:
     """`function(z, ...)` of the model, with the rows first in what it is given and in what it returns."""
     kernel = slabs.compiled(function, Placement.current().on_cpu and logits.size <= BRIEF_LOGITS)

@@ -90,9 +90,7 @@ class PlacedBlocks:
     def _view(self, span: slice, room: int) -> Values | None:
         """The rows where they lie in the matrix, if a kernel can read them there."""
         design, matrix = self._design, self._design.matrix
-        is_plain = isinstance(matrix, np.ndarray) and design.basis is None and design.columns is None
-        is_plain = is_plain and self._width == design.width
-        if not (is_plain and self._reads_in_place and matrix.dtype == np.float64 and matrix.flags.c_contiguous):
+        if not (self._is_ready and self._reads_in_place):
             return None
         start, length = (span.start - design.held.start) * design.width, room * design.width + SLACK
         early = (matrix.ctypes.data // matrix.itemsize + start) % SLACK
@@ -102,10 +100,19 @@ class PlacedBlocks:
 
     def _copy(self, span: slice, room: int, filled: int) -> Values:
         """Copies that stay are kept with the design, so that all its weightings share them."""
-        design, count = self._design, span.stop - span.start
-        key, buffers = (span.start, span.stop, room, self._width, self._placement), vars(self._scratch)
+        design, key = self._design, (span.start, span.stop, room, self._width, self._placement)
         if key in design.cache:
             return design.cache[key]
+        if self._is_ready and span.stop - span.start == room and not self._placement.on_cpu:
+            flat, centre = design.uncentred(span).reshape(-1), design.centre
+        else:
+            flat, centre = self._padded(span, room, filled)
+        placed = Values(self._place(flat, split=0), np.int32(0), self._place(centre, split=None))
+        return design.cache.setdefault(key, placed) if self._may_stay(placed.flat, design.width) else placed
+
+    def _padded(self, span: slice, room: int, filled: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows in one flat array, and what remains to be subtracted from each column."""
+        design, count, buffers = self._design, span.stop - span.start, vars(self._scratch)
         length = room * self._width + SLACK * self._reads_in_place
         if self._fits_on_cpu(design.width) or not self._reads_in_place:
             flat = aligned((length,))
@@ -119,10 +126,16 @@ class PlacedBlocks:
         else:
             rows[:count, : design.width] = dense(design.block(span))
         rows[:count, design.width :], rows[count:filled] = 0, centre
-        placed = Values(self._place(flat, split=0), np.int32(0), centre)
-        return design.cache.setdefault(key, placed) if self._may_stay(placed.flat, design.width) else placed
+        return flat, centre
 
-    def _place(self, block: np.ndarray, split: int) -> Any:
+    @property
+    def _is_ready(self) -> bool:
+        """Whether the rows lie in the matrix just as a kernel takes them."""
+        design, matrix = self._design, self._design.matrix
+        is_whole = design.basis is None and design.columns is None and self._width == design.width
+        return is_whole and isinstance(matrix, np.ndarray) and matrix.dtype == np.float64 and matrix.flags.c_contiguous
+
+    def _place(self, block: np.ndarray, split: int | None) -> Any:
         return block if self._reads_in_place else self._placement.put(block, split)
 
     @property

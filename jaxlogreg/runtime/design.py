@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxlogreg.runtime import cluster
+from jaxlogreg.runtime.placement import fetched
 from jaxlogreg.runtime.resources import cores
 from jaxlogreg.runtime.threads import in_threads
 
@@ -26,6 +27,7 @@ VERY_WIDE, VERY_WIDE_ROWS = 2**15, 16
 SPARSE_BLOCK_ROWS = 2**14
 CENTRE_ROWS = 501
 WIDE, WIDE_CENTRE_ROWS = 1000, 21  # sorting more rows of a wide matrix would be felt
+EXTRACTED_VALUES = 2**22
 SHARED_VALUES = 2**17  # fewer are not worth sharing among threads
 ABREAST = 32  # rows: NumPy is slow along a short axis, so a narrow block is read with this many side by side
 VALUE_ROUNDING = 1e-15  # a few units in the last place
@@ -68,6 +70,13 @@ class Design:
     def select(self, columns: np.ndarray) -> "Design":
         chosen = columns if self.columns is None else self.columns[columns]
         return replace(self, columns=chosen, centre=self.centre[columns])
+
+    def extract(self, columns: np.ndarray) -> "Design":
+        """`select`, for columns that will be read many times. They are copied out if that takes little memory."""
+        chosen = self.select(columns)
+        if not self.is_sparse and len(self.held) * len(columns) > EXTRACTED_VALUES:
+            return chosen
+        return replace(chosen, matrix=self.matrix[:, chosen.columns], columns=None)
 
     def subsample(self, rows: np.ndarray) -> "Design":
         """These rows alone, held by every process."""
@@ -146,7 +155,7 @@ class Design:
 
         def run(spans: list[slice]) -> tuple[np.ndarray, ...]:
             with jax.enable_x64(True):
-                return tuple(map(np.asarray, reduce(merge, map(visit, spans))))
+                return tuple(fetched(reduce(merge, map(visit, spans))))
 
         spans = self.spans(size)
         is_worth_sharing = self.is_sparse or len(self.held) * self.width > SHARED_VALUES

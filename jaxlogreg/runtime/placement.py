@@ -1,7 +1,8 @@
 """The devices of this process, and putting arrays on them."""
 
 import math
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +36,16 @@ class Placement:
     def on_cpu(self) -> bool:
         """Whether work is laid out for a CPU."""
         return self.has_cpus and not self.as_accelerator
+
+    @property
+    def host(self) -> "Placement":
+        """The place for light work on the host's arrays, which would take longer to reach an accelerator than to do."""
+        if self.has_cpus:
+            return self
+        try:
+            return Placement(tuple(jax.local_devices(backend="cpu")[:1]))
+        except RuntimeError:  # JAX_PLATFORMS leaves the CPU out
+            return self
 
     @property
     def threads(self) -> int:
@@ -82,6 +93,21 @@ def _found_again(names: list[tuple[str, int]], as_accelerator: bool) -> Placemen
     if all(name in known for name in names):
         return Placement(tuple(known[name] for name in names), as_accelerator)
     return Placement.current()
+
+
+@contextmanager
+def on_the_host() -> Iterator[None]:
+    with Placement.current().host.as_default():
+        yield
+
+
+def fetched(arrays: Any) -> Any:
+    """A tree as NumPy arrays. An accelerator is asked for them all before any is waited for."""
+    leaves, structure = jax.tree.flatten(arrays)
+    for leaf in leaves:
+        if isinstance(leaf, jax.Array):
+            leaf.copy_to_host_async()
+    return jax.tree.unflatten(structure, map(np.asarray, leaves))
 
 
 def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:

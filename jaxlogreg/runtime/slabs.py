@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxlogreg.runtime import programs
 from jaxlogreg.runtime.design import power_of_two_under
-from jaxlogreg.runtime.placement import Placement
+from jaxlogreg.runtime.placement import Placement, fetched, on_the_host
 from jaxlogreg.runtime.programs import Effort
 from jaxlogreg.runtime.threads import in_threads
 
@@ -27,14 +27,15 @@ def compiled(function: Callable[..., Any], is_brief: bool, mapped: bool = False)
     return programs.jit(jax.vmap(function) if mapped else function, Effort.BRIEF if is_brief else Effort.USUAL)
 
 
+@on_the_host()
 def map_trials(function: Callable[..., Any], trials: np.ndarray, *trees: Any, into: Any = None) -> Any:
-    """`function` of each of these trials' entries in the trees, in float64.
+    """`function` of each of these trials' entries in the trees, in float64 and on the host.
 
     Every leaf has all the trials first. The results come in the order of `trials`, or are written at their places
     in the tree `into`.
     """
     leaves = jax.tree.leaves(trees)
-    size, is_brief = _layout(len(leaves[0]), max(leaf[0].size for leaf in leaves))
+    size, is_brief = _layout(len(leaves[0]), max(leaf[0].size for leaf in leaves), Placement.current())
     kernel = compiled(function, is_brief, mapped=True)
 
     def run(slab: np.ndarray) -> Any:
@@ -50,10 +51,11 @@ def map_trials(function: Callable[..., Any], trials: np.ndarray, *trees: Any, in
 
 
 class Lasting:
-    """An array for each trial, in slabs that stay on the device from one call to the next."""
+    """An array for each trial, in slabs that stay on the device from one call to the next. Few stay on the host."""
 
     def __init__(self, values: np.ndarray) -> None:
-        self._size, self._is_brief = _layout(len(values), values[0].size)
+        self._placement = Placement.current() if values.size > BRIEF_VALUES else Placement.current().host
+        self._size, self._is_brief = _layout(len(values), values[0].size, self._placement)
         self._slabs: list[Any] = [self._slab_of(values, number) for number in range(-(-len(values) // self._size))]
 
     def __getitem__(self, trial: int) -> np.ndarray:
@@ -78,18 +80,20 @@ class Lasting:
                 self._slabs[number], found = kernel(
                     self._slabs[number], *(self._slab_of(each, number) for each in per_trial)
                 )
-            return jax.tree.map(lambda leaf: np.asarray(leaf)[places[numbers == number]], found)
+            return take(fetched(found), places[numbers == number])
 
-        return jax.tree.map(lambda *parts: np.concatenate(parts), *_for_slabs(run, np.unique(numbers).tolist()))
+        with self._placement.as_default():
+            results = _for_slabs(run, np.unique(numbers).tolist())
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
 
     def _slab_of(self, values: np.ndarray, number: int) -> np.ndarray:
         own = values[number * self._size :][: self._size]
         return own if len(own) == self._size else np.resize(own, (self._size, *own.shape[1:]))
 
 
-def _layout(trials: int, values: int) -> tuple[int, bool]:
+def _layout(trials: int, values: int, placement: Placement) -> tuple[int, bool]:
     """The size of a slab of trials that have so many values each, and whether the work is brief."""
-    if not Placement.current().on_cpu:
+    if not placement.on_cpu:
         return min(power_of_two_under(GPU_SLAB_VALUES // values), GPU_MOST_TRIALS if trials > 1 else 1), False
     is_brief = trials * values <= BRIEF_VALUES
     fitting = power_of_two_under((BRIEF_SLAB_VALUES if is_brief else SLAB_VALUES) // values)

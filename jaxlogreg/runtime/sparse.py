@@ -15,6 +15,7 @@ from jaxlogreg.runtime.slabs import padded, rounded_up
 # Sizes are rounded up, so that similar matrices share a compilation.
 LEAST_ROOM = 2048
 CAPACITIES_AN_OCTAVE = 4
+BEYOND = 2**31 - 1
 
 
 @jax.tree_util.register_dataclass
@@ -32,7 +33,10 @@ class SparseBatch:
     def of(cls, block: Matrix, rows: int) -> "SparseBatch":
         """A block of a design, padded to this many rows, and to a power of two of entries."""
         entries, room = block.tocoo(), 2 * power_of_two_under(max(block.nnz, rows))
-        places = [padded(each, room, np.int32) for each in entries.coords]
+        # The padding points beyond the matrix, and is dropped. A GPU would add it all to one sum, entry by entry.
+        places = [
+            np.pad(each.astype(np.int32), (0, room - block.nnz), constant_values=BEYOND) for each in entries.coords
+        ]
         parts: list[Any] = [padded(entries.data, room), *places, np.zeros(rows), np.zeros(block.shape[1])]
         return cls(*parts)
 

@@ -42,7 +42,7 @@ def mean_losses(data: Dataset, theta: Theta, weights: np.ndarray, of: OfLosses =
             return np.asarray(of(np.concatenate(losses)[:trials]) @ weights[rows])
 
     blocks = [scored[start : start + size] for start in range(0, max(len(scored), 1), size)]
-    mine = np.sum(in_threads(visit, blocks, Placement.current().threads), 0)
+    mine = np.sum(in_threads(visit, blocks, Placement.current().host.threads), 0)
     return design.total(mine) / weights.sum()
 
 
