@@ -36,6 +36,13 @@ def clean_csv(tmp_path):
 
 
 @pytest.fixture
+def on_a_cpu():
+    """For what holds only of a CPU's layout: its shuffles, its shapes and its shedding of trials."""
+    with jax.default_device("cpu"):
+        yield
+
+
+@pytest.fixture
 def compilations(monkeypatch):
     """The names of what XLA compiles during the test, in which nothing is forgotten to make room."""
     monkeypatch.setattr(programs, "MOST_PROGRAMS", math.inf)

@@ -87,6 +87,7 @@ def test_a_trial_is_the_same_alone_in_any_chunk_and_beside_a_diverging_one(monke
     assert not np.allclose(whole.coef[5], whole.coef[7])
 
 
+@pytest.mark.usefixtures("on_a_cpu")
 def test_one_compilation_for_each_static_group(compilations):
     keys = {"batch_size": 7, "optimizer": ["sgd", "adam"], "seed": [0, 1]}
     jaxlogreg.sweep(X, y, learning_rate=[0.1, 0.2], l2=[0, 1], epochs=2, **keys)
@@ -129,6 +130,7 @@ def test_a_timestamp_keeps_its_digits_in_float32():
     np.testing.assert_allclose(shifted.coef, plain.coef, rtol=1e-4)
 
 
+@pytest.mark.usefixtures("on_a_cpu")
 def test_stopped_trials_are_shed_and_the_others_are_unchanged(monkeypatch):
     def train():
         return jaxlogreg.sweep(X, y, learning_rate=[0.1, 1e38], l2=0.1, epochs=[2, 5, 3, 9], keep_trajectory=True)

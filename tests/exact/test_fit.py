@@ -107,6 +107,7 @@ def test_a_subsample_that_misses_a_rare_level_of_sorted_rows_does_no_harm():
 
 
 @pytest.mark.parametrize("rows", [(200, 5001, 77), (9000, 30_001, 12_345)])
+@pytest.mark.usefixtures("on_a_cpu")
 def test_a_new_row_count_or_strength_compiles_nothing(compilations, rows):
     fit(*problem(rows[0], 7), l2=0.1)
     fit(*problem(rows[0], 7), l1=0.1)

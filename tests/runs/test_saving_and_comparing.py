@@ -72,6 +72,7 @@ def test_compare_shows_what_differs_the_scores_and_the_curves(invoke):
     assert "do not compare" in invoke("compare", "first", "second").out
 
 
+@pytest.mark.usefixtures("on_a_cpu")
 def test_a_run_of_the_first_release_repeats_its_trials_and_can_be_compared(invoke):
     shutil.copytree(OLD_RUN, "old")
     again, before = jaxlogreg.run("old/config.toml", "new", select="validation"), pd.read_csv("old/trials.csv")

@@ -67,6 +67,13 @@ def test_running_out_of_device_memory_is_explained(owner, name, monkeypatch):
         jaxlogreg.sweep(*problem(), epochs=1)
 
 
+def live_buffers(arrays):
+    """Their sizes by address, since several arrays may show one buffer."""
+    return {
+        shard.data.unsafe_buffer_pointer(): shard.data.nbytes for each in arrays for shard in each.addressable_shards
+    }
+
+
 def test_all_that_stays_on_an_accelerator_shares_half_its_memory(monkeypatch):
     X, y = problem(rows=4096, columns=8)
     memory = 2 * X.nbytes  # so that the matrix alone would fit, and so would the weights alone
@@ -74,13 +81,14 @@ def test_all_that_stays_on_an_accelerator_shares_half_its_memory(monkeypatch):
     placement = Placement(tuple(jax.local_devices()[:1]), as_accelerator=True)
 
     def bytes_kept_by_two_passes():
-        before, design = jax.live_arrays(), Design.of(X)
+        earlier, design = jax.live_arrays(), Design.of(X)  # held, so that none of their addresses is used again
+        before = live_buffers(earlier)
         blocks = PlacedBlocks(design, Observed(y), np.ones((8, len(y))), placement)
         with jax.enable_x64(True):
             for size in (256, 512):
                 sums = [np.sum(np.asarray(blocks.stretch(span, size).values.flat)) for span in design.spans(size)]
                 assert sum(sums) == pytest.approx(X.sum())
-        return sum(array.nbytes for array in jax.live_arrays() if not any(array is old for old in before))
+        return sum(size for buffer, size in live_buffers(jax.live_arrays()).items() if buffer not in before)
 
     kept = bytes_kept_by_two_passes()
     assert memory / 4 < kept <= memory / 2
