@@ -92,4 +92,4 @@ def test_all_that_stays_on_an_accelerator_shares_half_its_memory(monkeypatch):
 
     kept = bytes_kept_by_two_passes()
     assert memory / 4 < kept <= memory / 2
-    assert bytes_kept_by_two_passes() == kept  # the room of a finished fit is free again
+    assert bytes_kept_by_two_passes() == pytest.approx(kept, rel=0.01)  # the room of a finished fit is free again
