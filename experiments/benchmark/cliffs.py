@@ -75,3 +75,6 @@ def optimum() -> None:
     training, both = (timing.cold_and_warm(work)[1] for work in (train, lambda: train().optimum.objective))
     timing.heading("the optimum of 6,000 × 800", "Training s", "Optimum s", "× training")
     timing.row(training, both - training, both / training - 1)
+    rows = train().data.split.train
+    others = scikit_learn("newton-cholesky", "newton-cg", "lbfgs") | {"glum": peers.glum}
+    compare("the same optimum, as a fit", (X[rows].astype(float), y[rows]), jaxlogreg.fit, others)

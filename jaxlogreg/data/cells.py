@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -24,6 +24,7 @@ DATE = (
 )
 PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?")
 WHOLE_NUMBER = re.compile(r"[+-]?([1-9]\d*|0)(\.0*)?")
+REMEMBERED_KEYS = 1024
 TRUTH = {"true": 1.0, "yes": 1.0, "1": 1.0, "false": 0.0, "no": 0.0, "0": 0.0}
 
 
@@ -46,6 +47,7 @@ def _any_begins_with(text: pa.ChunkedArray, *beginnings: str) -> bool:
     return any(pc.any(pc.starts_with(text, beginning)).as_py() for beginning in beginnings)
 
 
+@lru_cache(REMEMBERED_KEYS)
 def key(text: str, keeps_case: bool = False) -> str:
     """What spellings of one name or level share: spaces do not count, nor as a rule does case, and 1.0 is 1."""
     folded = " ".join(unicodedata.normalize("NFC", text).split())
@@ -220,7 +222,10 @@ class Cells:
         values = self.text if self.is_text else self.values
         values = pc.if_else(self.gaps, None, values) if not self.is_text and self.gaps.any() else values
         encoded = values.combine_chunks().dictionary_encode()
-        spellings = [" ".join(str(value).split()) for value in encoded.dictionary.cast(pa.large_string()).to_pylist()]
+        distinct = (
+            encoded.dictionary if pa.types.is_integer(values.type) else encoded.dictionary.cast(pa.large_string())
+        )
+        spellings = [" ".join(str(value).split()) for value in distinct.to_pylist()]
         if self.decimal == ",":
             spellings = [re.sub(r"^([+-]?\d+),(\d+)$", r"\1.\2", spelling) for spelling in spellings]
         codes = (encoded.indices.fill_null(len(spellings)) if encoded.null_count else encoded.indices).to_numpy()

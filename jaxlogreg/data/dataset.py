@@ -25,6 +25,7 @@ from jaxlogreg.plan.settings import Settings
 from jaxlogreg.plan.weights import Split, class_totals
 from jaxlogreg.runtime import cluster, resources
 from jaxlogreg.runtime.design import Design, Matrix
+from jaxlogreg.runtime.threads import in_threads
 
 MEMORY_BYTES = 2**29  # a larger matrix from Parquet goes to a temporary file
 
@@ -240,7 +241,15 @@ def _column(source: Source, name: str | None, values: Any, role: str) -> Cells:
     values = readers.column(values, role)
     if len(values) != source.rows:
         raise InputError(f"X has {source.rows:,} rows, but {role} has {len(values):,}. The shapes must match.")
+    if isinstance(values, pa.NumericArray):
+        return Cells(name, pa.chunked_array([values]))
     return Table(pa.table({name: values})).cells(name)
+
+
+def _fill(rows: np.ndarray, block: np.ndarray) -> None:
+    """A block comes column by column, and turning it is slow enough to share among threads."""
+    spans = Design.of(block).spans()
+    in_threads(lambda span: np.copyto(rows[span], block[span]), spans, resources.cores())
 
 
 def _encode(source: Source, schema: Schema, rows: np.ndarray, findings: Findings) -> Matrix:
@@ -273,6 +282,6 @@ def _encode(source: Source, schema: Schema, rows: np.ndarray, findings: Findings
             return np.asarray(np.memmap(file, float, "r", shape=shape))
     matrix, done = np.empty(shape), 0
     for block in blocks():
-        matrix[done : done + len(block)] = block
+        _fill(matrix[done : done + len(block)], block)
         done += len(block)
     return matrix

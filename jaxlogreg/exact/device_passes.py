@@ -29,17 +29,22 @@ CPU_LEAST_ROWS = 8
 GPU_BLOCK_VALUES = 2**26
 GPU_MATRIX_VALUES = 2**23  # so that most kernels take the same blocks, and only a small last one is padded
 GPU_LEAST_ROWS = 1024
+SHARED_POINT_TRIALS = 256  # so many at one point repay compiling a kernel that finds their logits once
 SHARED_PRODUCT_TERMS = 32  # up to this many terms, the Hessians of many trials are best made together
 HESSIAN_VALUES = 2**21  # the most that a CPU holds while it forms the Hessians of one block
 HESSIAN_LEAST_ROWS = 64
 
 
 def each_trial(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A kernel that sums `function(rows, point, ...)` of one trial over a stretch, for each of a slab of trials."""
+    """A kernel that sums `function(rows, point, ...)` of one trial over a stretch, for each of a slab of trials.
+
+    A lone point, which has no axis of trials, serves them all.
+    """
 
     @wraps(function)
     def kernel(stretch: Stretch, *per_trial: Array) -> Any:
-        of_trials = jax.vmap(function, (Rows(None, None, 0), *[0] * len(per_trial)))  # type: ignore[arg-type]
+        axes = [None if each.ndim == 2 else 0 for each in per_trial]
+        of_trials = jax.vmap(function, (Rows(None, None, 0), *axes))  # type: ignore[arg-type]
         return stretch.fold(lambda rows: of_trials(rows, *per_trial))
 
     return programs.jit(kernel)
@@ -81,7 +86,11 @@ class DevicePasses:
         self._blocks = PlacedBlocks(design, observed, weights, placement)
 
     def evaluate(self, points: Points, weighting: np.ndarray) -> tuple[np.ndarray, Points]:
-        loss, gradient = self._total(_loss_and_gradient, self._shapes(points), weighting, points)
+        shapes = self._shapes(points)
+        if len(points) >= SHARED_POINT_TRIALS and np.all(points == points[0]):  # as replicates are at their start
+            loss, gradient = self._total(lambda stretch: _loss_and_gradient(stretch, points[0]), shapes, weighting)
+        else:
+            loss, gradient = self._total(_loss_and_gradient, shapes, weighting, points)
         return loss, gradient
 
     def hessian_diagonals(self, points: Points, weighting: np.ndarray) -> Points:
@@ -106,7 +115,9 @@ class DevicePasses:
         values_a_row = slab * pairs + terms * min(slab * pairs, terms // 2 + 1)
         room = HESSIAN_VALUES if self._placement.on_cpu else GPU_BLOCK_VALUES
         fitting = max(HESSIAN_LEAST_ROWS, power_of_two_under(room // values_a_row))
-        size = min(self._block_rows(slab * outputs, self._design.width), fitting)
+        # Each block adds to the whole matrix, so a wide one needs more rows than a core's cache would hold.
+        efficient = min(MOST_BLOCK_ROWS, 2 * power_of_two_under(terms))
+        size = min(max(self._block_rows(slab * outputs, self._design.width), efficient), fitting)
         threads = 1 + HOST_WORKSPACE // (8 * trials * (outputs * terms) ** 2)  # each holds a sum of its own
         return self._total(kernel, (slab, size), weighting, points, *more, most_threads=threads, as_dense=True)[0]
 

@@ -111,7 +111,8 @@ def _problem(
 ) -> Problem:
     used, own = np.unique(weighting, return_inverse=True)
     weights = weights if len(used) == len(weights) else weights[used]
-    scaling, prior_weight = scaling_of(task.design, weights, task.scale), task.firth / weights.sum(1)[own]
+    scaling = scaling_of(task.design, weights, task.scale)
+    prior_weight = 1 / weights.sum(1)[own] if task.firth else np.zeros(len(own))
     return Problem.of(task.likelihood(weights, is_penalised), own, scaling, strengths, prior_weight)
 
 

@@ -20,7 +20,7 @@ WEIGHTING_SLOTS = (1, 8, 64)  # the weightings are padded to one of these counts
 MANY_SLOTS = 256  # or to a multiple of this
 STRETCH_VALUES = 2**21  # the most of the matrix, and of the weights, in one call on a CPU
 STRETCH_ROWS = 2**15
-MOST_BLOCK_ROWS = 1024  # on a CPU
+MOST_BLOCK_ROWS = 512  # on a CPU
 SPAN_STEP = 512  # rows
 SLACK = ALIGNMENT // 8  # the values by which a view may have to begin before its rows
 

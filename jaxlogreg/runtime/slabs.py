@@ -16,7 +16,7 @@ from jaxlogreg.runtime.threads import in_threads
 SLAB_VALUES = 2**16  # of the largest array in a call: enough to outweigh the call, and few enough for a cache
 BRIEF_SLAB_VALUES = 2**13  # unoptimised code pays dearly for padding
 GPU_SLAB_VALUES = 2**22
-MOST_TRIALS, GPU_MOST_TRIALS = 64, 256
+FEW_TRIALS, MANY_TRIALS = 64, 256  # the sizes of a slab, if its trials are small enough
 BRIEF_VALUES = 450_000  # optimising code that sees no more than this costs more time than it saves
 SLABS_A_THREAD = 2  # fewer are not worth starting a thread for
 
@@ -94,10 +94,10 @@ class Lasting:
 def _layout(trials: int, values: int, placement: Placement) -> tuple[int, bool]:
     """The size of a slab of trials that have so many values each, and whether the work is brief."""
     if not placement.on_cpu:
-        return min(power_of_two_under(GPU_SLAB_VALUES // values), GPU_MOST_TRIALS if trials > 1 else 1), False
+        return min(power_of_two_under(GPU_SLAB_VALUES // values), MANY_TRIALS if trials > 1 else 1), False
     is_brief = trials * values <= BRIEF_VALUES
     fitting = power_of_two_under((BRIEF_SLAB_VALUES if is_brief else SLAB_VALUES) // values)
-    return min(fitting, MOST_TRIALS if trials > 1 else 1), is_brief
+    return min(fitting, 1 if trials == 1 else FEW_TRIALS if trials <= MANY_TRIALS else MANY_TRIALS), is_brief
 
 
 def _for_slabs(run: Callable[[Any], Any], slabs: list[Any]) -> list[Any]:
