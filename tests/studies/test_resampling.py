@@ -69,3 +69,11 @@ def test_replicates_with_no_finite_estimate_are_reported():
     lacking = ~resample(np.ones(200), 0, range(30))[:, pair].all(1)
     assert np.array_equal(result.failed, lacking) and np.array_equal(np.isnan(result.coef).all(1), lacking)
     assert f"{lacking.sum()} replicates have no finite estimate" in repr(result)
+
+
+def test_hundreds_of_replicates_share_their_first_pass_and_each_is_the_fit_of_its_own_rows():
+    X, y = problem(150)
+    result = jaxlogreg.bootstrap(X, y, replicates=300, seed=3)
+    for replicate in (0, 70, 299):
+        rows = np.random.default_rng([3, replicate]).integers(len(y), size=len(y))
+        assert optimality(X[rows], y[rows], result.coef[replicate], result.intercept[replicate]) < 1e-10
