@@ -7,11 +7,14 @@ from jax import Array
 
 from jaxlogreg.core import linear
 from jaxlogreg.exact import whitening
+from jaxlogreg.exact.likelihood import Likelihood
 from jaxlogreg.exact.task import ExactTask
 from jaxlogreg.runtime import slabs
-from jaxlogreg.runtime.design import Design, Theta, dense, with_ones
+from jaxlogreg.runtime.design import Design, Points, Theta, dense, with_ones
 
 WELL_CONDITIONED = 1e-7  # with a smaller eigenvalue, the inverse would lose more digits than a table shows
+FEW_ROWS = 2**13  # the host forms one Hessian of these as quickly as a kernel does
+LEAST_SIZE = 16
 
 
 def covariance(
@@ -24,11 +27,11 @@ def covariance(
     """
     likelihood, only = task.likelihood(weights[None], penalised=False), np.arange(1)
     point = task.design.to_points(theta)[None]
-    (inverse,), (is_accurate,) = slabs.map_trials(_invert, only, likelihood.hessians(point, only))
+    inverse, is_accurate = _inverse_hessian(likelihood, point)
     if not is_accurate:
         likelihood = whitening.whitened_at(likelihood, point, only)
         point = likelihood.design.rebased(point, task.design)
-        (inverse,), _ = slabs.map_trials(_invert, only, likelihood.hessians(point, only))
+        inverse, _ = _inverse_hessian(likelihood, point)
 
     if groups is not None:
         totals = likelihood.group_gradients(point, groups)
@@ -78,6 +81,17 @@ def effective_groups(design: Design, curvatures: np.ndarray, groups: np.ndarray 
 
 def _small_sample_factor(independent: int) -> float:
     return independent / max(independent - 1, 1)
+
+
+def _inverse_hessian(likelihood: Likelihood, point: Points) -> tuple[np.ndarray, bool]:
+    """With whether it is accurate. A small fit compiles nothing here for its own number of columns."""
+    only, size = np.arange(1), point.size
+    is_small = likelihood.design.rows <= FEW_ROWS and not likelihood.design.is_sparse
+    (hessian,) = likelihood.host_hessians(point, only) if is_small else likelihood.hessians(point, only)
+    widened = np.eye(slabs.rounded_up(size, LEAST_SIZE))
+    widened[:size, :size] = hessian
+    (inverse,), (is_accurate,) = slabs.map_trials(_invert, only, widened[None])
+    return inverse[:size, :size], is_accurate
 
 
 def _invert(hessian: Array) -> tuple[Array, Array]:

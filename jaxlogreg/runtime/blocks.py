@@ -9,10 +9,11 @@ import jax
 import numpy as np
 
 from jaxlogreg.core.rows import Observed
-from jaxlogreg.runtime.design import SHARED_VALUES, Design, dense, power_of_two_under
+from jaxlogreg.runtime.design import Design, dense, power_of_two_under
 from jaxlogreg.runtime.placement import ALIGNMENT, Placement, aligned
 from jaxlogreg.runtime.sparse import SparseBatch
 from jaxlogreg.runtime.stretch import Fixed, Stretch, Values
+from jaxlogreg.runtime.threads import worth_sharing
 
 CPU_RESIDENT_BYTES = 96 * 2**20  # beyond this, what cannot be read where it lies is copied afresh in each pass
 GPU_RESIDENT_WORKSPACES = 4  # half the memory, for all the blocks and weights that stay
@@ -53,7 +54,7 @@ class PlacedBlocks:
         rows, room = len(self._design.held), self.room(block_rows)
         if not self._reads_in_place:
             return room
-        threads = self._placement.threads if rows * max(self._design.width, self._slots) > SHARED_VALUES else 1
+        threads = worth_sharing(rows * max(self._design.width, self._slots))
         stretches = threads * math.ceil(rows / (threads * room))
         return min(room, SPAN_STEP * math.ceil(rows / (stretches * SPAN_STEP)))
 

@@ -13,7 +13,7 @@ from scipy import sparse
 from jaxlogreg.runtime import cluster
 from jaxlogreg.runtime.placement import fetched
 from jaxlogreg.runtime.resources import cores
-from jaxlogreg.runtime.threads import in_threads
+from jaxlogreg.runtime.threads import in_threads, worth_sharing
 
 Matrix = Any  # a NumPy array, perhaps memory-mapped, or a SciPy CSR array
 
@@ -28,7 +28,6 @@ SPARSE_BLOCK_ROWS = 2**14
 CENTRE_ROWS = 501
 WIDE, WIDE_CENTRE_ROWS = 1000, 21  # sorting more rows of a wide matrix would be felt
 EXTRACTED_VALUES = 2**22
-SHARED_VALUES = 2**17  # fewer are not worth sharing among threads
 ABREAST = 32  # rows: NumPy is slow along a short axis, so a narrow block is read with this many side by side
 VALUE_ROUNDING = 1e-15  # a few units in the last place
 
@@ -158,8 +157,9 @@ class Design:
                 return tuple(fetched(reduce(merge, map(visit, spans))))
 
         spans = self.spans(size)
-        is_worth_sharing = self.is_sparse or len(self.held) * self.width > SHARED_VALUES
-        threads = min(threads or (cores() if is_worth_sharing else 1), len(spans))
+        threads = min(
+            threads or (cores() if self.is_sparse else worth_sharing(len(self.held) * self.width)), len(spans)
+        )
         shares = [spans[len(spans) * at // threads : len(spans) * (at + 1) // threads] for at in range(threads)]
         totals = reduce(merge, in_threads(run, shares, threads))
         if not self.is_shared:

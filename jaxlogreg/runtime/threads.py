@@ -1,6 +1,7 @@
 """Sharing work among this process's cores."""
 
 import importlib
+import math
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -13,10 +14,12 @@ import jax
 from threadpoolctl import ThreadpoolController
 
 from jaxlogreg.runtime.exhaustion import explaining_exhaustion
+from jaxlogreg.runtime.resources import cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+SHARED_VALUES = 2**17
 MOST_HELPERS = 1024  # they are started only as they are needed
 
 _limiting = threading.Lock()
@@ -44,6 +47,14 @@ def serial_blas() -> Iterator[None]:
             yield
     finally:
         _limiting.release()
+
+
+def worth_sharing(values: int) -> int:
+    """The number of threads that gets through so many values soonest.
+
+    Each thread adds about as much to a pass, in Python and in waking up, as `SHARED_VALUES` values do.
+    """
+    return min(cores(), max(2, math.isqrt(values // SHARED_VALUES))) if values > SHARED_VALUES else 1
 
 
 @explaining_exhaustion()

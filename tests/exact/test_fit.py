@@ -221,9 +221,11 @@ def test_sparse_dense_and_mapped_input_agree(keys):
         assert_allclose(fit(other, y, **keys).coef, fit(X, y, **keys).coef, rtol=1e-7)
 
 
-def test_neighbouring_column_counts_share_the_compiled_loop(compilations):
+@pytest.mark.parametrize("l2", [0, 0.01])
+def test_neighbouring_column_counts_share_their_compilations(compilations, l2):
     X, y = problem(columns=12)
     for columns in (9, 10, 11, 12):
-        model = fit(X[:, :columns], y, l2=0.01, scale="none")
-        assert optimality(X[:, :columns], y, model.coef, model.intercept, l2=0.01) < 1e-9
-    assert len(compilations) <= 1
+        compilations.clear()
+        model = fit(X[:, :columns], y, l2=l2, scale="none")
+        assert optimality(X[:, :columns], y, model.coef, model.intercept, l2=l2) < 1e-9
+        assert columns == 9 or not compilations
