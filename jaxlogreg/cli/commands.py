@@ -158,7 +158,8 @@ def verify(
         from jaxlogreg.verification.verb import check_gradients
 
     process.start_jax(device)
-    report = check_gradients(X=data, **flags.given_settings(context.params))
+    with terminal.saying_warnings():
+        report = check_gradients(X=data, **flags.given_settings(context.params))
     terminal.show_tables([report.summary()] * (show_all or not report.passed) + report.tables()[:1], report.answer)
     raise typer.Exit(0 if report.passed else 1)
 

@@ -3,6 +3,7 @@
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from jaxlogreg.data import account
+from jaxlogreg.errors import DataWarning
 from jaxlogreg.results.display import printable, text_table
 from jaxlogreg.studies.scoring import describe_scores
 
@@ -53,6 +55,22 @@ def progress() -> Iterator[Callable[[float], None]]:
     finally:
         if live:
             print("\r\033[K", end="", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def saying_warnings() -> Iterator[None]:
+    """Say what the library warns of about the data as plain notes."""
+    show = warnings.showwarning
+
+    def say_or_show(message: Warning | str, *details: Any, **keywords: Any) -> None:
+        if isinstance(message, DataWarning):
+            say(str(message))
+        else:
+            show(message, *details, **keywords)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = say_or_show
+        yield
 
 
 def show_tables(tables: list[pa.Table], answer: str) -> None:

@@ -22,6 +22,7 @@ DATE = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?"
     r"|\d\d?[- ][A-Za-z]{3,9}[- ,]+\d{2,4}|[A-Za-z]{3,9}\.? \d\d?, \d{4})([T ].*)?$"
 )
+BEYOND_MICROSECONDS = r"(\.\d{6})\d+"
 PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?")
 WHOLE_NUMBER = re.compile(r"[+-]?([1-9]\d*|0)(\.0*)?")
 REMEMBERED_KEYS = 1024
@@ -117,18 +118,28 @@ class Cells:
         kind = self.values.type
         return not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
 
+    @property
+    def is_temporal(self) -> bool:
+        return bool(pa.types.is_temporal(self.values.type))
+
     def refuse(self, wrong: Any, problem: str) -> NoReturn:
         """Raise about the first cell where `wrong` holds."""
         index = int(np.flatnonzero(wrong)[0])
-        raise InputError(f"Column {self.name!r}, {self.where(index)}: {self.values[index].as_py()!r:.60} {problem}")
+        cell = self.values[index].cast(pa.string()) if self.is_temporal else self.values[index]
+        raise InputError(f"Column {self.name!r}, {self.where(index)}: {cell.as_py()!r:.60} {problem}")
+
+    def as_written(self) -> pa.ChunkedArray:
+        try:
+            return self.values.cast(pa.large_string())
+        except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+            raise InputError(
+                f"Column {self.name!r} holds {self.values.type} values. Leave it out, or save it as text."
+            ) from None
 
     @cached_property
     def text(self) -> pa.ChunkedArray:
         """Trimmed text, null in the gaps."""
-        try:
-            text = pc.utf8_trim(self.values.cast(pa.large_string()), ' \t\r\n\u00a0\u202f\u200b\ufeff"')
-        except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
-            raise InputError(f"Column {self.name!r} holds {self.values.type} values. Exclude it.") from None
+        text = pc.utf8_trim(self.as_written(), ' \t\r\n\u00a0\u202f\u200b\ufeff"')
         text = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(self.conventions.gaps, pa.large_string())), None, text)
         may_hold_errors = self.conventions.refuses_errors and self.is_text and _any_begins_with(text, "#", "Err:")
         if may_hold_errors and (errors := self.matches(SPREADSHEET_ERROR, text)).any():
@@ -152,7 +163,7 @@ class Cells:
     @cached_property
     def plain_numbers(self) -> np.ndarray | None:
         """The values, if Arrow can read them all with no help."""
-        if self.is_text and (self.decimal != "." or pa.types.is_temporal(self.values.type)):
+        if self.is_text and (self.decimal != "." or self.is_temporal):
             return None
         values = self.text if self.is_text else self.values
         try:
@@ -177,6 +188,8 @@ class Cells:
         return numbers
 
     def _dressed_numbers(self) -> np.ndarray:
+        if self.is_temporal and not self.gaps.all():  # as text, a duration would pass for a count of its unit
+            self.refuse(~self.gaps, f"is a {self.values.type}, where a number is needed. Convert it to one.")
         text, decimal = undressed(self.text), self.decimal or "."
         if (stray := ~self.gaps & ~self.matches(number_pattern(decimal), text)).any():
             self.refuse(
@@ -201,7 +214,7 @@ class Cells:
         """Days since 1970, from dates or from text in ISO order."""
         if (unclear := ~self.gaps & ~self.matches(r"^\d{4}-\d\d-\d\d")).any():
             self.refuse(unclear, "is not a date in the order 2024-01-31. Write it so, or leave the column out.")
-        values = self.values if pa.types.is_temporal(self.values.type) else self.text
+        values = self.values if self.is_temporal else pc.replace_substring_regex(self.text, BEYOND_MICROSECONDS, r"\1")
         for zone in (None, "UTC"):  # Arrow reads times with an offset only into a type that has a zone
             try:
                 times = values.cast(pa.timestamp("us", zone), safe=False)

@@ -3,7 +3,6 @@
 import re
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from jaxlogreg.data.cells import DATE, Cells, key
@@ -31,11 +30,9 @@ def kind_of(cells: Cells) -> tuple[Kind, str | None]:
     present = len(cells.gaps) - int(np.count_nonzero(cells.gaps))
     if not present:
         return "number", "empty"
-    if cells.declared is not None and not pa.types.is_temporal(cells.values.type):
+    if cells.declared is not None and not cells.is_temporal:
         return _of_words(cells, present, most_levels=present - 1)
-    if cells.plain_numbers is None and (
-        pa.types.is_temporal(cells.values.type) or 2 * cells.matches(DATE).sum() > present
-    ):
+    if cells.plain_numbers is None and (cells.is_temporal or 2 * cells.matches(DATE).sum() > present):
         return "date", "date"
     if cells.plain_numbers is not None or _is_meant_as_numbers(cells, present):
         return "number", _as_identifier(cells.name, cells.numbers(), cells.gaps)

@@ -82,9 +82,10 @@ class Surveyor:
             raise InputError(f"{min(idle)!r} is in data.categorical, but is not a feature. Remove it there.")
 
         def examine(name: str) -> Column:
+            if name in source.index_names and not data.features:
+                return Column(name, "category", 0, "the stored index of a data frame")
             cells = self.prepared(source.cells(name))
             kind, reason = ("category", None) if cells.name in categorical else kinds.kind_of(cells)
-            reason = "the stored index of a data frame" if cells.name in source.index_names else reason
             column = Column(
                 cells.name, kind, int(np.count_nonzero(cells.gaps & is_usable)), None if data.features else reason
             )

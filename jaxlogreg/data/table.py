@@ -110,6 +110,7 @@ class Table(Named):
 
     def cells(self, name: str) -> Cells:
         name = self.find(name)
+        _refuse_periods(self.data.schema.field(name))
         return Cells(name, _plain(self.data[name]), self.decimal, self.where, _declared_levels(self.data, name))
 
     def raw_cells(self, name: str) -> Cells:
@@ -171,6 +172,13 @@ def _declared_levels(table: pa.Table, name: str) -> tuple[str, ...] | None:
         return ()  # polars lists those as they were first met
     levels = (part.dictionary.cast(pa.large_string()).to_pylist() for part in table[name].chunks)
     return tuple(dict.fromkeys(level for part in levels for level in part if level is not None))
+
+
+def _refuse_periods(described: pa.Field) -> None:
+    """Only pandas knows what the stored numbers mean, and a data frame's periods are read as categories."""
+    stored_as = (described.metadata or {}).get(b"ARROW:extension:name", b"").decode()
+    if getattr(described.type, "extension_name", stored_as) == "pandas.period":
+        raise InputError(f"Column {described.name!r} holds pandas periods. Leave it out, or save it as text.")
 
 
 def _plain(values: pa.ChunkedArray) -> pa.ChunkedArray:

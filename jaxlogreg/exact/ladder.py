@@ -12,7 +12,7 @@ from jaxlogreg.core.newton import Stop
 from jaxlogreg.exact import screening, streamed
 from jaxlogreg.exact.problem import Problem
 from jaxlogreg.exact.screening import Minimise
-from jaxlogreg.exact.wide_steps import WideSteps
+from jaxlogreg.exact.wide_steps import WideSteps, fit_a_working_set
 from jaxlogreg.runtime.design import Points
 
 RUNG = np.log(2)  # each rung halves the strength, at most
@@ -105,12 +105,20 @@ def _roughly(rung: Problem, guess: Points) -> Points:
 
 
 def _from_neighbours(problem: Problem, guess: Points, minimise: Minimise) -> Points:
-    """Where a path has several trials to a rung, some are solved, and those between them start from their minima."""
+    """Where a path has several trials to a rung, some are solved, and those between them start from their minima.
+
+    Trials that take conjugate gradients are left alone, since they gain more from sharing their passes.
+    """
     paths, heights, guess = _paths(problem), _heights(problem), guess.copy()
     is_solved = np.zeros(len(problem), bool)
+
+    def is_short(span: np.ndarray) -> bool:
+        is_within_a_rung = 0 < heights[span[-1]] - heights[span[0]] <= RUNG
+        return is_within_a_rung and fit_a_working_set(int(np.count_nonzero(guess[span[0]])), problem)
+
     for stride in STRIDES:
         spans = [path[at : at + stride + 1] for path in paths for at in range(0, len(path) - 2, stride)]
-        spans = [span for span in spans if 0 < heights[span[-1]] - heights[span[0]] <= RUNG]
+        spans = list(filter(is_short, spans))
         ends = np.unique([span[[0, -1]] for span in spans]).astype(int)
         if len(ends := ends[~is_solved[ends]]):
             guess[ends], is_solved[ends] = minimise(problem.subset(ends), guess[ends]), True

@@ -12,6 +12,7 @@ from jaxlogreg.runtime.design import Points, power_of_two_under
 
 LEAST_COLUMNS = 512  # the count is a power of two, so that it seldom compiles anything
 MARGIN = 1.5  # times the columns in use, at least
+CROWDED = 0.8  # if more than this share of the columns come into use, others would have too
 WORTHWHILE = 4  # the table must have this many times the columns
 WITNESSES = 8  # trials whose slopes choose the columns for all
 
@@ -19,8 +20,8 @@ Minimise = Callable[[Problem, Points], Points]  # from a guess for each trial
 
 
 def solve(problem: Problem, guess: Points, minimise: Minimise) -> Points | None:
-    """What `minimise` makes of the guesses on the likeliest columns, or None if those would not be few."""
-    is_used = guess[..., 1:].any((0, 1))
+    """What `minimise` makes of the guesses on the likeliest columns, or None if a few columns are not enough."""
+    is_used = _in_use(guess)
     count = max(LEAST_COLUMNS, 2 * power_of_two_under(int(MARGIN * is_used.sum())))
     if WORTHWHILE * count > problem.design.width:
         return None
@@ -28,7 +29,11 @@ def solve(problem: Problem, guess: Points, minimise: Minimise) -> Points | None:
     columns = np.sort(np.argpartition(eagerness, -count)[-count:])
     terms, found = np.r_[0, 1 + columns], np.zeros_like(guess)
     found[..., terms] = minimise(problem.on_columns(columns), guess[..., terms])
-    return found
+    return None if _in_use(found).sum() > CROWDED * count else found
+
+
+def _in_use(points: Points) -> np.ndarray:
+    return np.asarray(points[..., 1:].any((0, 1)))
 
 
 def _eagerness(problem: Problem, guess: Points) -> np.ndarray:

@@ -19,6 +19,12 @@ SHARED_TERMS = 300  # with fewer in use, a step is mostly Python, which threads 
 MOST_THREADS = 4  # each holds a few copies of a Hessian
 
 
+def fit_a_working_set(terms: int, problem: Problem) -> bool:
+    """Whether so many terms get a Hessian of their own. More take conjugate gradients."""
+    size = terms / (1 if problem.penalty.l1 is None else LASSO_ALLOWANCE)
+    return size <= MAX_WORKING_SET and problem.design.rows * size**2 <= MAX_WORKING_OPERATIONS
+
+
 class WideSteps:
     """The gradient always covers every column, so a working set cannot hide a violation of optimality."""
 
@@ -35,8 +41,7 @@ class WideSteps:
             slope = penalty.least_subgradient(gradient, point)
             l1 = np.broadcast_to(0.0 if penalty.l1 is None else penalty.l1, point.shape).ravel()
             terms = active_set.widened_support(slope.ravel(), point.ravel(), l1, self._growth(point))
-            size = len(terms) / (LASSO_ALLOWANCE if l1.any() else 1)
-            if size <= MAX_WORKING_SET and problem.design.rows * size**2 <= MAX_WORKING_OPERATIONS:
+            if fit_a_working_set(len(terms), problem):
                 hessian = self._hessian(trial, point, terms)
                 step = active_set.newton_step(hessian, gradient.flat[terms], point.flat[terms], l1[terms])
                 steps[at].flat[terms] = step

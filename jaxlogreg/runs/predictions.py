@@ -74,7 +74,9 @@ def write_predictions(
                 raise InputError(
                     f"The output already has a column {kept.name!r}. Leave it out of --keep, or rename it."
                 )
-            table = table.add_column(at, kept.name, kept.values.cast(pa.string()) if kept.is_text else kept.values)
+            table = table.add_column(
+                at, kept.name, kept.as_written().cast(pa.string()) if kept.is_text else kept.values
+            )
         sink.write(csv_bytes(table, header=not number))
         rows += len(table)
         if isinstance(batch, Table) and batch.from_text and batch.rows:
