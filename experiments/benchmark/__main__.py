@@ -7,13 +7,13 @@ from importlib import metadata
 import threadpoolctl
 
 import jaxlogreg
-from experiments.benchmark import cliffs, commands, core, fits, playground, scaling, sweeps
+from experiments.benchmark import cliffs, commands, core, devices, fits, playground, scaling, sweeps
 
 BENCHMARKS = [
     sweeps.sweep, sweeps.large_sweep, core.core_solve, core.core_many, fits.defaults, fits.tall, fits.bandwidth,
     fits.ridge_path, fits.lasso_path, fits.bootstrap, fits.ten_classes, fits.sparse, fits.wide, cliffs.five_class_path,
     cliffs.weak_lasso, cliffs.many_classes, cliffs.many_levels, cliffs.stopped_trials, cliffs.optimum, scaling.growth,
-    scaling.beyond_memory, commands.commands, playground.playground,
+    scaling.beyond_memory, commands.commands, playground.playground, devices.devices,
 ]  # fmt: skip
 
 

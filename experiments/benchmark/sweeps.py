@@ -97,8 +97,9 @@ def sweep() -> None:
 
 def large_sweep() -> None:
     """A sweep that is large enough to fill a GPU, or a smaller one on a CPU."""
-    trials, columns, batch = (512, 256, 512) if jax.default_backend() == "cpu" else (8192, 2048, 8192)
-    X, y = workloads.independent(256 * batch, columns)
+    is_cpu = jax.default_backend() == "cpu"
+    rows, columns, trials, batch = (131_072, 256, 512, 512) if is_cpu else (524_288, 1024, 4096, 8192)
+    X, y = workloads.independent(rows, columns)
     cold, warm, _ = timing.cold_and_warm(partial(ours, X, y, trials, batch))
     timing.heading("large sweep", "Rows × columns", "Trials", "Batch", "Cold s", "Warm s", "Of the product rate")
     share = f"{4 * X.size * trials * EPOCHS / warm / product_rate():.0%}"
