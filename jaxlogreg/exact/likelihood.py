@@ -35,6 +35,7 @@ class Likelihood:
     has_baseline: bool
     weights: np.ndarray
     placement: Placement = field(default_factory=Placement.current)
+    is_temporary: bool = False  # whether these columns are a choice for a few passes, which would not repay compiling
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy leaves behind the passes, which hold blocks on the devices."""
@@ -101,4 +102,5 @@ class Likelihood:
     @property
     def _passes(self) -> DevicePasses | HostPasses:
         """On a CPU, SciPy's sparse products are quicker than JAX's."""
-        return self.on_host if self.design.is_sparse and self.placement.on_cpu else self.on_device
+        stays = self.is_temporary or (self.design.is_sparse and self.placement.on_cpu)
+        return self.on_host if stays else self.on_device

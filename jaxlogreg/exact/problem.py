@@ -120,7 +120,8 @@ class Problem:
     def on_columns(self, columns: np.ndarray) -> "Problem":
         """The same trials, with every other coefficient held at zero."""
         terms = jax.tree.map(lambda by_term: by_term[..., np.r_[0, 1 + columns]], self.terms)
-        return replace(self, likelihood=replace(self.likelihood, design=self.design.extract(columns)), terms=terms)
+        likelihood = replace(self.likelihood, design=self.design.extract(columns), is_temporary=True)
+        return replace(self, likelihood=likelihood, terms=terms)
 
     def evaluate(self, points: Points, trials: np.ndarray) -> Evaluation:
         """The loss, less any prior, and its gradient at a point of each of these trials."""
