@@ -29,7 +29,7 @@ def keep_compilations() -> None:
 
 
 def _empty(folder: Path) -> None:
-    for path in [*folder.glob("*-cache"), *folder.glob("*-atime")]:
+    for path in folder.glob("*-cache"):
         with suppress(OSError):
             path.unlink()
 
@@ -40,8 +40,7 @@ def _empty_on_faults(folder: Path) -> None:
 
     def empty_or_show(message: Warning | str, *details: Any, **keywords: Any) -> None:
         if str(message).startswith(CACHE_FAULTS):
-            with suppress(OSError):
-                _empty(folder)
+            _empty(folder)
         else:
             show(message, *details, **keywords)
 

@@ -25,7 +25,7 @@ from jaxlogreg.plan.settings import Settings
 from jaxlogreg.plan.weights import Split, class_totals
 from jaxlogreg.runtime import cluster, resources
 from jaxlogreg.runtime.design import Design, Matrix
-from jaxlogreg.runtime.threads import in_threads
+from jaxlogreg.runtime.threads import in_threads, worth_sharing
 
 MEMORY_BYTES = 2**29  # a larger matrix from Parquet goes to a temporary file
 
@@ -249,7 +249,7 @@ def _column(source: Source, name: str | None, values: Any, role: str) -> Cells:
 def _fill(rows: np.ndarray, block: np.ndarray) -> None:
     """A block comes column by column, and turning it is slow enough to share among threads."""
     spans = Design.of(block).spans()
-    in_threads(lambda span: np.copyto(rows[span], block[span]), spans, resources.cores())
+    in_threads(lambda span: np.copyto(rows[span], block[span]), spans, worth_sharing(block.size))
 
 
 def _encode(source: Source, schema: Schema, rows: np.ndarray, findings: Findings) -> Matrix:

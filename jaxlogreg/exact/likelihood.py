@@ -59,8 +59,7 @@ class Likelihood:
 
     def host_hessians(self, points: Points, weighting: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
         """`hessians` with the matrix kept on the host, where a choice of its `columns` compiles nothing."""
-        size = points[0].size
-        return self.on_host.hessians(self.with_baseline(points), weighting, columns)[:, -size:, -size:]
+        return self._free_part(self.on_host.hessians(self.with_baseline(points), weighting, columns))
 
     def gradient_spreads(self, points: Points, weighting: np.ndarray) -> np.ndarray:
         """Σ weight·g·gᵀ over the rows' gradients: the middle of a sandwich."""
@@ -88,8 +87,8 @@ class Likelihood:
         return np.pad(points, ((0, 0), (1, 0), (0, 0))) if self.has_baseline else points
 
     def _free_part(self, matrices: np.ndarray) -> np.ndarray:
-        size = self.outputs * (self.design.width + 1)
-        return matrices[:, -size:, -size:]
+        of_baseline = matrices.shape[1] // self.classes if self.has_baseline else 0
+        return matrices[:, of_baseline:, of_baseline:]
 
     @cached_property
     def on_device(self) -> DevicePasses:

@@ -17,7 +17,6 @@ from jaxlogreg.exact.problem import Minima, Problem
 from jaxlogreg.runtime import programs, slabs
 from jaxlogreg.runtime.blocks import PlacedBlocks
 from jaxlogreg.runtime.design import power_of_two_under
-from jaxlogreg.runtime.placement import fetched
 
 BLOCK_ROWS = 512
 LEAST_WIDTH, WIDTHS_AN_OCTAVE = 4, 4  # so that a search among sets of columns seldom compiles
@@ -51,7 +50,7 @@ def minimise(problem: Problem, stop: Stop, rounds: int, must_prove: bool) -> Min
     with jax.enable_x64(True), likelihood.placement.as_default():
         stretch = blocks.stretch(slice(0, design.rows), block_rows)._replace(weighting=problem.weighting[0])
         found = _run(Resident(stretch, terms, stop._replace(enough=enough, needed=needed)), start, rounds, must_prove)
-    found = Minima._make(np.array(leaf)[None] for leaf in fetched(found))
+    found = Minima._make(np.array(leaf)[None] for leaf in jax.device_get(found))
     found = found._replace(points=found.points[..., : design.width + 1])
     if likelihood.classes > 2:
         shift = found.points[:, :1] * (likelihood.has_baseline | (np.arange(design.width + 1) == 0))

@@ -11,7 +11,6 @@ import numpy as np
 from scipy import sparse
 
 from jaxlogreg.runtime import cluster
-from jaxlogreg.runtime.placement import fetched
 from jaxlogreg.runtime.resources import cores
 from jaxlogreg.runtime.threads import in_threads, worth_sharing
 
@@ -154,12 +153,11 @@ class Design:
 
         def run(spans: list[slice]) -> tuple[np.ndarray, ...]:
             with jax.enable_x64(True):
-                return tuple(fetched(reduce(merge, map(visit, spans))))
+                return tuple(map(np.asarray, jax.device_get(reduce(merge, map(visit, spans)))))
 
         spans = self.spans(size)
-        threads = min(
-            threads or (cores() if self.is_sparse else worth_sharing(len(self.held) * self.width)), len(spans)
-        )
+        worthwhile = cores() if self.is_sparse else worth_sharing(len(self.held) * self.width)
+        threads = min(threads or worthwhile, len(spans))
         shares = [spans[len(spans) * at // threads : len(spans) * (at + 1) // threads] for at in range(threads)]
         totals = reduce(merge, in_threads(run, shares, threads))
         if not self.is_shared:

@@ -101,15 +101,6 @@ def on_the_host() -> Iterator[None]:
         yield
 
 
-def fetched(arrays: Any) -> Any:
-    """A tree as NumPy arrays. An accelerator is asked for them all before any is waited for."""
-    leaves, structure = jax.tree.flatten(arrays)
-    for leaf in leaves:
-        if isinstance(leaf, jax.Array):
-            leaf.copy_to_host_async()
-    return jax.tree.unflatten(structure, map(np.asarray, leaves))
-
-
 def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
     """An empty array that the CPU device can use without a copy."""
     size = math.prod(shape) * np.dtype(dtype).itemsize

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxlogreg.runtime import programs
 from jaxlogreg.runtime.design import power_of_two_under
-from jaxlogreg.runtime.placement import Placement, fetched, on_the_host
+from jaxlogreg.runtime.placement import Placement, on_the_host
 from jaxlogreg.runtime.programs import Effort
 from jaxlogreg.runtime.threads import in_threads
 
@@ -80,7 +80,7 @@ class Lasting:
                 self._slabs[number], found = kernel(
                     self._slabs[number], *(self._slab_of(each, number) for each in per_trial)
                 )
-            return take(fetched(found), places[numbers == number])
+            return take(jax.device_get(found), places[numbers == number])
 
         with self._placement.as_default():
             results = _for_slabs(run, np.unique(numbers).tolist())
@@ -97,7 +97,8 @@ def _layout(trials: int, values: int, placement: Placement) -> tuple[int, bool]:
         return min(power_of_two_under(GPU_SLAB_VALUES // values), MANY_TRIALS if trials > 1 else 1), False
     is_brief = trials * values <= BRIEF_VALUES
     fitting = power_of_two_under((BRIEF_SLAB_VALUES if is_brief else SLAB_VALUES) // values)
-    return min(fitting, 1 if trials == 1 else FEW_TRIALS if trials <= MANY_TRIALS else MANY_TRIALS), is_brief
+    most = FEW_TRIALS if trials <= MANY_TRIALS else MANY_TRIALS
+    return min(fitting, most if trials > 1 else 1), is_brief
 
 
 def _for_slabs(run: Callable[[Any], Any], slabs: list[Any]) -> list[Any]:
