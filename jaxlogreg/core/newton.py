@@ -22,6 +22,7 @@ SHORTEST_STEP = 1e-30  # below this part of a Newton step, the line search has f
 VALUE_ROUNDING = 512  # in units of the precision: the relative error of a loss summed over many rows
 LOSS_ROUNDING = 16  # likewise, the absolute error of one row's loss
 MOST_CANCELLATION = 1 / 16  # of the precision's square root: the most error that cancelling terms may excuse
+MOST_EXPLAINED = 0.75  # of the labels' variance: so a first step is at most four times Newton's
 
 
 class Terms(NamedTuple):
@@ -169,6 +170,18 @@ def aim(state: State, new: Direction, terms: Terms, stop: Stop) -> State:
         converged=converged,
         running=state.running & ~converged,
     )
+
+
+def lengthened(step: ByTerm, theta: ByTerm, gradient: ByTerm) -> ByTerm:
+    """A better first step for two classes, from the intercept that gives each its share. NumPy arrays stay NumPy.
+
+    Curvature is greatest there, so Newton's step falls short. This one leads to Fisher's linear discriminant, which
+    is the optimum if each class is Gaussian. docs/method.md derives it.
+    """
+    arrays = theta.__array_namespace__()
+    explained = arrays.minimum(-(gradient * step).sum(), MOST_EXPLAINED)
+    shift = arrays.where(arrays.arange(theta.shape[1])[None, :] == 0, explained * arrays.sinh(theta[0, 0]), 0)
+    return (step + shift) / (1 - explained)
 
 
 def is_level(state: State, terms: Terms, stop: Stop) -> Flag:

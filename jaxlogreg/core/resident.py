@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 from jaxlogreg import model
 from jaxlogreg.core import derivatives, lasso, linear, newton
 from jaxlogreg.core.newton import ByTerm, Direction, Evaluation, State, Stop, Terms
-from jaxlogreg.core.rows import Rows
+from jaxlogreg.core.rows import Observed, Rows
 from jaxlogreg.core.theta import pack, unpack
 
 
@@ -18,6 +18,10 @@ class Blocks(NamedTuple):
     """Rows stacked in equal blocks. Padding has no weight."""
 
     stacked: Rows
+
+    @property
+    def observed(self) -> Observed:
+        return self.stacked.observed
 
     def fold(self, visit: Callable[[Rows], Any], combine: Callable[[Array, Array], Array] = jnp.add) -> Any:
         """Combine what `visit` finds in each block, beginning from zeros."""
@@ -39,7 +43,7 @@ def fold_blocks(visit: Callable[[Any], Any], count: Any, combine: Callable[[Arra
 class Resident(NamedTuple):
     """One fit, and the `newton.Oracle` that answers for it with a fresh Hessian at every step."""
 
-    blocks: Any  # `Blocks`, or other rows that have its `fold`
+    blocks: Any  # `Blocks`, or other rows that have its `observed` and `fold`
     terms: Terms
     stop: Stop
 
@@ -61,6 +65,8 @@ class Resident(NamedTuple):
             strengths = jnp.broadcast_to(l1, theta.shape).ravel()
             flat, is_exact = lasso.newton_step(hessian, state.gradient.ravel(), theta.ravel(), strengths)
         step = flat.reshape(theta.shape)
+        if len(theta) == 1 and self.blocks.observed.offset is None:
+            step = jnp.where(state.passes == 1, newton.lengthened(step, theta, state.gradient), step)
         # The size costs a pass, and decides nothing until the residuals are small.
         is_level = newton.is_level(state, self.terms, self.stop)
         size = jax.lax.cond(is_level, lambda: self.largest_move(theta, step), lambda: jnp.array(jnp.inf, step.dtype))
@@ -105,7 +111,7 @@ class Resident(NamedTuple):
 
 
 def minimise(fit: Resident, start: ByTerm, rounds: int) -> tuple[State, Float[Array, " rounds"]]:
-    """The state after at most `rounds` rounds, and the objective after each, followed by NaN."""
+    """From intercepts alone: the state after at most `rounds` rounds, and the objective after each, then NaN."""
 
     def goes_on(carried: tuple[State, Array]) -> Array:
         state, _ = carried

@@ -27,6 +27,10 @@ class Cases(NamedTuple):
     def take(self, places: Any) -> "Cases":
         return Cases._make(None if values is None else values[places] for values in self)
 
+    def among(self, places: np.ndarray) -> "Cases":
+        """`take`, for places that ascend and do not repeat. All of them need no copy."""
+        return self if len(places) == len(self.row) else self.take(places)
+
     def as_counted_labels(self) -> "Cases":
         """Each proportion of a count as its failures and its successes, if those are whole numbers."""
         if self.probability is None:

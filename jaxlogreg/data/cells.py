@@ -113,7 +113,7 @@ class Cells:
     conventions: Conventions = USUAL
     keeps_case: bool = False
 
-    @property
+    @cached_property
     def is_text(self) -> bool:
         kind = self.values.type
         return not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
@@ -232,6 +232,8 @@ class Cells:
 
     @cached_property
     def levels(self) -> Levels:
+        if (counted := self._counted_levels()) is not None:
+            return counted
         values = self.text if self.is_text else self.values
         values = pc.if_else(self.gaps, None, values) if not self.is_text and self.gaps.any() else values
         encoded = values.combine_chunks().dictionary_encode()
@@ -252,7 +254,19 @@ class Cells:
         usual |= {name: name for name in usual if WHOLE_NUMBER.fullmatch(name)}
         names = in_order(list(usual.values()), self.declared)
         place = {key(name, self.keeps_case): at for at, name in enumerate(names)}
-        return Levels(np.array([*(place[name] for name in keys), -1], np.int32)[codes], names, merged)
+        return Levels(np.array([*(place[name] for name in keys), -1], np.int32).take(codes), names, merged)
+
+    def _counted_levels(self) -> Levels | None:
+        """Integers from 0 up, as most labels are, have one spelling each and need only be counted."""
+        if not pa.types.is_integer(self.values.type) or self.declared or not len(self.values) or self.gaps.any():
+            return None
+        numbers = self.values.to_numpy()
+        if numbers.min() < 0 or numbers.max() > len(numbers):
+            return None
+        numbers = numbers.astype(np.intp, copy=False)
+        is_present = np.bincount(numbers) > 0
+        places = is_present.cumsum(dtype=np.int32) - 1
+        return Levels(places.take(numbers), list(map(str, is_present.nonzero()[0].tolist())), {})
 
     def with_case_settled(self, must_keep_case: bool) -> "Cells":
         """Case is kept if asked, if a declared type keeps it, or if ignoring it would leave a single level."""
@@ -275,4 +289,6 @@ class Cells:
         return places[codes], {levels[at]: int(counts[at]) for at in np.flatnonzero(places[:-1] < 0)}
 
     def under(self, conventions: Conventions, keeps_case: bool = False) -> "Cells":
+        if (conventions, keeps_case) == (self.conventions, self.keeps_case):
+            return self
         return replace(self, conventions=conventions, keeps_case=keeps_case)

@@ -60,6 +60,8 @@ class Dataset:
     @property
     def training_weights(self) -> np.ndarray:
         """The row weights, and 0 outside the training rows."""
+        if len(self.split.train) == len(self.y):
+            return self.weights.copy()
         weights = np.zeros(len(self.y))
         weights[self.split.train] = self.weights[self.split.train]
         return weights
@@ -104,7 +106,7 @@ def prepare(X: Any, arrays: Arrays, settings: Settings) -> Dataset:
     columns, is_complete = surveyor.survey(names, is_usable)
     is_used = is_usable & (is_complete | (not settings.drops_incomplete_rows))
     rows = np.flatnonzero(is_used)
-    of_gaps = account.about_gaps(columns, weights[is_usable & ~is_used], weights[is_usable])
+    of_gaps = account.about_gaps(columns, weights[is_usable & ~is_used], weights[is_usable]) if columns else []
     if len(rows) < jax.process_count():
         raise InputError(" ".join(["No row is left to fit: each lacks a label, a weight or a value.", *of_gaps]))
 
@@ -113,13 +115,14 @@ def prepare(X: Any, arrays: Arrays, settings: Settings) -> Dataset:
     groups = cases.groups_of(given["groups"], rows) if "groups" in given else None
     everything = Cases(np.arange(source.rows), outcomes.y, outcomes.probability, weights, offset, groups)
     _refuse_conflicts(everything, len(outcomes.classes), settings)
-    used = everything.take(rows)
-    deals_counts = not is_sampled and groups is None and _are_whole(used.weights) and bool(used.weights.max() > 1)
-    used = used.as_counted_labels() if deals_counts and settings.resamples else used
+    whole = everything.among(rows)
+    deals_counts = not is_sampled and groups is None and bool(whole.weights.max() > 1) and _are_whole(whole.weights)
+    used = whole.as_counted_labels() if deals_counts and settings.resamples else whole
     used, split = splitting.split_cases(used, given.get("split"), deals_counts, data)
-    _refuse_untrained_classes(used.take(split.train), outcomes.classes)
+    training = used.among(split.train)
+    _refuse_untrained_classes(training, outcomes.classes)
 
-    rules = surveyor.learn_rules(columns, used.row[split.train], used.weights[split.train], used.y[split.train])
+    rules = surveyor.learn_rules(columns, training.row, training.weights, training.y)
     is_numbered = (isinstance(source, Numbers) and not source.open_ended) or not source.provenance.has_header
     schema = Schema(
         target=labels.name,
@@ -134,7 +137,7 @@ def prepare(X: Any, arrays: Arrays, settings: Settings) -> Dataset:
         target_is_probability=outcomes.probability is not None,
     )
     _refuse_idle_baselines(schema, data.baseline)
-    facts = account.account_of(schema, labels, everything.take(rows), split, columns, source.provenance)
+    facts = account.account_of(schema, labels, whole, split, columns, source.provenance)
     facts["has_weights"] = "weights" in given
     if deals_counts:
         facts |= account.in_observations(schema, used, split)
@@ -143,7 +146,8 @@ def prepare(X: Any, arrays: Arrays, settings: Settings) -> Dataset:
     if groups is not None and "split" in given:
         facts["notes"] += splitting.about_divided_groups([groups[used.row[part]] for part in split], "split")
 
-    if is_matrix and np.array_equal(used.row, rows) and np.array_equal(used.weights, weights[rows]):
+    has_unused_rows = is_matrix and len(rows) < source.rows
+    if has_unused_rows and np.array_equal(used.row, rows) and np.array_equal(used.weights, whole.weights):
         # Taking rows out would copy an array that may be larger than memory, so they stay, and no part uses them.
         used, split = everything, Split._make(rows[part] for part in split)
     # Among processes, a sweep shares out its trials, and an exact fit its rows.
@@ -182,7 +186,8 @@ def _weights(given: dict[str, Cells], rows: int, data: Data) -> tuple[np.ndarray
     if data.weight_kind and "weights" not in given:
         raise InputError("data.weight_kind affects no trial: there are no weights. Name their column, or remove it.")
     weights = cases.weights_of(given.get("weights"), rows)
-    is_sampled = data.weight_kind == "sampling" or (data.weight_kind is None and not _are_whole(weights))
+    look_sampled = "weights" in given and data.weight_kind is None and not _are_whole(weights)
+    is_sampled = data.weight_kind == "sampling" or look_sampled
     if is_sampled:  # their scale means nothing, and Firth's prior must not feel it
         weights = weights / weights[weights > 0].mean()
     attempts = cases.weights_of(given["out_of"], rows, "number of attempts") if "out_of" in given else None
@@ -256,7 +261,7 @@ def _encode(source: Source, schema: Schema, rows: np.ndarray, findings: Findings
     """The matrix of these ascending rows."""
     if isinstance(source, Numbers):
         matrix = schema.encode(source, findings)
-        if not np.all(np.diff(rows) == 1):
+        if (rows[1:] != rows[:-1] + 1).any():
             findings.loan = Loan()
             return matrix[rows]
         return matrix if len(rows) == source.rows else matrix[rows[0] : rows[-1] + 1]

@@ -13,6 +13,7 @@ from jaxlogreg.errors import InputError, listing, suggestion
 
 MAX_LEVELS = 100_000
 MAX_CLASSES = 200
+GLANCED_ROWS = 20_000
 FLAGGED_GAPS = 10
 LEAK_ROWS = 20_000
 
@@ -91,10 +92,11 @@ def learn_classes(
     cells: Cells, rows: np.ndarray, positive: Label | None, baselines: list[str]
 ) -> tuple[list[Label], np.ndarray]:
     """The classes among `rows`, the positive one last, and the class of every row (0 if it has none)."""
-    if not cells.is_text and len(pc.unique(cells.values[: 100 * MAX_CLASSES])) > MAX_CLASSES:
+    is_long = len(cells.values) > GLANCED_ROWS  # and so would be slow to spell out, if its values all differed
+    if is_long and not cells.is_text and len(pc.unique(cells.values[:GLANCED_ROWS])) > MAX_CLASSES:
         raise _continuous(cells, f"more than {MAX_CLASSES}")
     codes, levels, _ = cells.levels
-    counts = np.bincount(codes[rows], minlength=len(levels))
+    counts = np.bincount(codes.take(rows), minlength=len(levels))
     seen = [int(at) for at in np.flatnonzero(counts)]
     numeric = np.array([PLAIN_NUMBER.fullmatch(key(level)) is not None for level in levels])
     if len(seen) > 2 and cells.declared is None:
@@ -123,7 +125,7 @@ def learn_classes(
     seen, labels = ([each[first], *each[:first], *each[first + 1 :]] for each in (seen, labels))  # type: ignore[assignment]
     place = np.zeros(len(levels) + 1, np.int32)
     place[seen] = range(len(seen))
-    return labels, place[codes]
+    return labels, place.take(codes)
 
 
 def _refuse_stray_labels(cells: Cells, counts: np.ndarray, numeric: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 """Trials in, optima out. This file cuts the trials into chunks, and sets each up as a problem."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -38,15 +39,21 @@ def solve(
         (True, ~has_lasso & has_ridge),
         (True, has_lasso),
     ):
-        if not len(trials := np.flatnonzero(is_member)):
+        if not len(trials := is_member.nonzero()[0]):
             continue
         trials = trials[np.lexsort((strengths.l2[trials], strengths.l1[trials]))]
         family = _Family(task, weights, weighting[trials], slabs.take(strengths, trials), is_penalised)
-        for part in np.array_split(np.arange(len(trials)), -(-len(trials) // chunk_size(task, is_penalised))):
+        for part in _equal_parts(len(trials), chunk_size(task, is_penalised)):
             work.append(Chunk(f"exact-{len(work)}", len(part) / len(weighting), partial(family.solve, part)))
         members += trials.tolist()
     with serial_blas():
         return slabs.take(run_chunks(work, ExactTrials, monitor, collective=True), np.argsort(members))
+
+
+def _equal_parts(count: int, most: int) -> list[np.ndarray]:
+    """The numbers under `count`, in as few parts as have at most `most` each."""
+    numbers = np.arange(count)
+    return [numbers] if count <= most else np.array_split(numbers, math.ceil(count / most))
 
 
 def chunk_size(task: ExactTask, is_penalised: bool) -> int:
@@ -86,7 +93,7 @@ class _Family:
         problem = _problem(reduced, self.weights, self.weighting[chunk], strengths, is_penalised)
         if is_penalised:
             minima = penalised.solve(problem, _is_explicit(task, True), task.tol, partial(self._from_anchors, chunk))
-            status = np.where(minima.converged, FitStatus.CONVERGED, FitStatus.UNCONVERGED)
+            status = np.where(minima.converged, FitStatus.CONVERGED.value, FitStatus.UNCONVERGED.value)
             verdict = Verdict(minima, status, np.zeros((len(problem), design.width + 1)))
         else:
             verdict = unpenalised.solve(problem, task.tol)
@@ -109,8 +116,8 @@ class _Family:
 def _problem(
     task: ExactTask, weights: np.ndarray, weighting: np.ndarray, strengths: Penalty, is_penalised: bool
 ) -> Problem:
-    used, own = np.unique(weighting, return_inverse=True)
-    weights = weights if len(used) == len(weights) else weights[used]
+    is_used = np.bincount(weighting, minlength=len(weights)) > 0
+    weights, own = weights if is_used.all() else weights[is_used], is_used.cumsum()[weighting] - 1
     scaling = scaling_of(task.design, weights, task.scale)
     prior_weight = 1 / weights.sum(1)[own] if task.firth else np.zeros(len(own))
     return Problem.of(task.likelihood(weights, is_penalised), own, scaling, strengths, prior_weight)
@@ -127,7 +134,7 @@ def _over_all_terms(verdict: Verdict, problem: Problem, is_kept: np.ndarray) -> 
     return ExactTrials(
         theta=theta,
         status=verdict.status,
-        dropped=np.tile(~is_kept, (len(problem), 1)),
+        dropped=(~is_kept)[None].repeat(len(problem), 0),
         blame=blame,
         objective=minima.objective,
         loss=minima.loss,

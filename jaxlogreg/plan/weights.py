@@ -21,7 +21,7 @@ class Split(NamedTuple):
     @classmethod
     def of(cls, part: np.ndarray) -> "Split":
         """From the number of each row's part."""
-        return cls._make(np.flatnonzero(part == number) for number in range(len(cls._fields)))
+        return cls._make((part == number).nonzero()[0] for number in range(len(cls._fields)))
 
 
 def _shuffled_classes(y: np.ndarray, seed: int) -> list[np.ndarray]:
@@ -119,7 +119,7 @@ def class_totals(weights: np.ndarray, y: np.ndarray, classes: int) -> np.ndarray
     """The weight (weightings, classes) of each class under each weighting. A probability shares its row's."""
     if y.dtype.kind == "f":
         return np.column_stack([weights @ (1 - y), weights @ y])
-    return np.stack([np.bincount(y, row, classes) for row in weights])
+    return np.array([np.bincount(y, row, classes) for row in weights])
 
 
 def weigh_classes(weights: np.ndarray, y: np.ndarray, class_weight: str) -> np.ndarray:

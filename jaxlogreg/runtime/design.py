@@ -24,8 +24,10 @@ BLOCK_VALUES = 2**19
 BLOCK_ROWS = (256, 4096)  # the fewest that make a product efficient, and the most that are worth holding
 VERY_WIDE, VERY_WIDE_ROWS = 2**15, 16
 SPARSE_BLOCK_ROWS = 2**14
-CENTRE_ROWS = 501
+CENTRE_ROWS = 101
 WIDE, WIDE_CENTRE_ROWS = 1000, 21  # sorting more rows of a wide matrix would be felt
+SPARSE_CENTRE_ROWS = 501  # enough to tell a column that has no zeros
+CENTRE_PLACES = np.random.default_rng(0).random(SPARSE_CENTRE_ROWS)  # as parts of the table's length
 EXTRACTED_VALUES = 2**22
 ABREAST = 32  # rows: NumPy is slow along a short axis, so a narrow block is read with this many side by side
 VALUE_ROUNDING = 1e-15  # a few units in the last place
@@ -57,7 +59,9 @@ class Design:
 
         Medians, since one outlier would drag a mean, and with it every other row's precision.
         """
-        drawn = random_rows(rows, CENTRE_ROWS if self.is_sparse or self.width < WIDE else WIDE_CENTRE_ROWS)
+        dense_rows = CENTRE_ROWS if self.width < WIDE else WIDE_CENTRE_ROWS
+        places = CENTRE_PLACES[: SPARSE_CENTRE_ROWS if self.is_sparse else dense_rows]
+        drawn = rows if len(rows) <= len(places) else rows[np.sort(places * len(rows)).astype(int)]
         sample = self.take(drawn)
         # Centring a sparse column that has zeros would fill it in, and such a column does not need it.
         full = np.bincount(sample.indices, minlength=self.width) == len(drawn) if self.is_sparse else slice(None)
@@ -89,7 +93,7 @@ class Design:
         """For each column, the variation that is no more than the rounding of its values."""
         return VALUE_ROUNDING * np.abs(self.centre)
 
-    @property
+    @cached_property
     def is_sparse(self) -> bool:
         return sparse.issparse(self.matrix) and self.basis is None
 
@@ -156,8 +160,7 @@ class Design:
                 return tuple(map(np.asarray, jax.device_get(reduce(merge, map(visit, spans)))))
 
         spans = self.spans(size)
-        worthwhile = cores() if self.is_sparse else worth_sharing(len(self.held) * self.width)
-        threads = min(threads or worthwhile, len(spans))
+        threads = min(threads or (cores() if self.is_sparse else worth_sharing(len(self.held) * self.width)), len(spans))
         shares = [spans[len(spans) * at // threads : len(spans) * (at + 1) // threads] for at in range(threads)]
         totals = reduce(merge, in_threads(run, shares, threads))
         if not self.is_shared:
@@ -190,6 +193,8 @@ class Design:
 
     def local(self, rows: np.ndarray) -> np.ndarray:
         """The places in `matrix` of those of the rows that it holds."""
+        if not self.is_shared:
+            return rows
         return rows[(rows >= self.held.start) & (rows < self.held.stop)] - self.held.start
 
     @cached_property
@@ -199,13 +204,14 @@ class Design:
         def visit(span: slice) -> tuple[np.ndarray]:
             if not self.is_sparse:
                 block, centre = (self.uncentred(span), self.centre) if self.basis is None else (self.block(span), 0.0)
-                return (np.maximum(_down_columns(np.max, block) - centre, centre - _down_columns(np.min, block)),)
+                highest, lowest = _down_columns(np.maximum, block), _down_columns(np.minimum, block)
+                return (np.maximum(highest - centre, centre - lowest),)
             block, largest = self.block(span), np.zeros(self.width)
             np.maximum.at(largest, block.indices, np.abs(block.data))
             return (largest,)
 
         (largest,) = self.fold(visit, np.maximum)
-        return np.append(1.0, np.where(largest > 0, largest, 1.0))
+        return np.concatenate([[1.0], np.where(largest > 0, largest, 1.0)])
 
     def to_theta(self, points: Points) -> Theta:
         """Points of this design in the units of its selected columns."""
@@ -227,13 +233,13 @@ def dense(block: Matrix) -> np.ndarray:
     return block.toarray() if sparse.issparse(block) else np.asarray(block)
 
 
-def _down_columns(extreme: Callable[..., np.ndarray], block: np.ndarray) -> np.ndarray:
+def _down_columns(extreme: np.ufunc, block: np.ndarray) -> np.ndarray:
     rows, width = block.shape
     if block.flags.c_contiguous and rows > ABREAST and 0 < width < WIDE:
         spare = rows % ABREAST
-        abreast = extreme(block[spare:].reshape(-1, ABREAST * width), 0)
+        abreast = extreme.reduce(block[spare:].reshape(-1, ABREAST * width))
         block = np.concatenate([block[:spare], abreast.reshape(ABREAST, width)])
-    return extreme(block, 0)
+    return np.asarray(extreme.reduce(block))
 
 
 def with_ones(block: Matrix) -> Matrix:

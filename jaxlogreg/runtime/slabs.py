@@ -29,25 +29,33 @@ def compiled(function: Callable[..., Any], is_brief: bool, mapped: bool = False)
 
 @on_the_host()
 def map_trials(function: Callable[..., Any], trials: np.ndarray, *trees: Any, into: Any = None) -> Any:
-    """`function` of each of these trials' entries in the trees, in float64 and on the host.
+    """`function` of each of these ascending trials' entries in the trees, in float64 and on the host.
 
     Every leaf has all the trials first. The results come in the order of `trials`, or are written at their places
     in the tree `into`.
     """
-    leaves = jax.tree.leaves(trees)
-    size, is_brief = _layout(len(leaves[0]), max(leaf[0].size for leaf in leaves), Placement.current())
+    leaves, structure = jax.tree.flatten(trees)
+    count = len(leaves[0])
+    size, is_brief = _layout(count, max(leaf.size for leaf in leaves) // count, Placement.current())
     kernel = compiled(function, is_brief, mapped=True)
 
     def run(slab: np.ndarray) -> Any:
-        places = slice(slab[0], slab[0] + 1) if size == 1 else np.resize(slab, size)
+        places = _as_span(slab)
+        read = places if len(slab) == size else np.resize(slab, size)
         with jax.enable_x64(True):
-            found = kernel(*jax.tree.map(lambda leaf: leaf[places], trees))
-        found = jax.tree.map(lambda leaf: np.asarray(leaf)[: len(slab)], found)
-        return found if into is None else assign(into, slab, found)
+            found, kind = jax.tree.flatten(kernel(*structure.unflatten([leaf[read] for leaf in leaves])))
+        found = [np.asarray(leaf)[: len(slab)] for leaf in found]
+        return kind.unflatten(found) if into is None else assign(into, places, found)
 
     slabs = [trials[start : start + size] for start in range(0, len(trials), size)]
     results = _for_slabs(run, slabs)
     return jax.tree.map(lambda *parts: np.concatenate(parts), *results) if into is None else into
+
+
+def _as_span(trials: np.ndarray) -> np.ndarray | slice:
+    """Ascending trials as a slice if they are consecutive, which reads and writes them without a copy."""
+    first, last = int(trials[0]), int(trials[-1])
+    return slice(first, last + 1) if last - first == len(trials) - 1 else trials
 
 
 class Lasting:
@@ -80,7 +88,7 @@ class Lasting:
                 self._slabs[number], found = kernel(
                     self._slabs[number], *(self._slab_of(each, number) for each in per_trial)
                 )
-            return take(jax.device_get(found), places[numbers == number])
+            return jax.tree.map(lambda leaf: np.asarray(leaf)[places[numbers == number]], found)
 
         with self._placement.as_default():
             results = _for_slabs(run, np.unique(numbers).tolist())
@@ -102,10 +110,11 @@ def _layout(trials: int, values: int, placement: Placement) -> tuple[int, bool]:
 
 
 def _for_slabs(run: Callable[[Any], Any], slabs: list[Any]) -> list[Any]:
-    return in_threads(run, slabs, max(1, min(Placement.current().threads, len(slabs) // SLABS_A_THREAD)))
+    worthwhile = len(slabs) // SLABS_A_THREAD
+    return in_threads(run, slabs, min(Placement.current().threads, worthwhile) if worthwhile > 1 else 1)
 
 
-def assign(tree: Any, trials: np.ndarray, values: Any) -> None:
+def assign(tree: Any, trials: np.ndarray | slice, values: Any) -> None:
     """Write the values at these trials' places in each leaf."""
     for leaf, part in zip(jax.tree.leaves(tree), jax.tree.leaves(values), strict=True):
         leaf[trials] = part
@@ -113,7 +122,8 @@ def assign(tree: Any, trials: np.ndarray, values: Any) -> None:
 
 def take(tree: Any, trials: Any) -> Any:
     """These trials of each leaf."""
-    return jax.tree.map(lambda leaf: leaf[trials], tree)
+    leaves, structure = jax.tree.flatten(tree)
+    return structure.unflatten([leaf[trials] for leaf in leaves])
 
 
 def padded(values: np.ndarray, size: int, dtype: Any = None) -> np.ndarray:

@@ -112,8 +112,9 @@ def solve_strengths(data: Dataset, task: ExactTask, l1: np.ndarray, l2: np.ndarr
 
 
 def fit_dataset(data: Dataset, settings: Settings) -> tuple[Classifier, Fits]:
-    fits = solve_strengths(data, task_of(data, settings), np.array([settings.model.l1]), np.array([settings.model.l2]))
-    require_answers(data, task_of(data, settings), fits)
+    task = task_of(data, settings)
+    fits = solve_strengths(data, task, np.array([settings.model.l1]), np.array([settings.model.l2]))
+    require_answers(data, task, fits)
     return classifier_of(data, settings, fits, 0), fits
 
 
@@ -124,11 +125,11 @@ def require_answers(
 
     Given `weights`, the trials take those weightings in turn.
     """
-    weights = data.training_weights[None] if weights is None else weights
-    for trial in np.flatnonzero(fits.found.status != FitStatus.CONVERGED):
+    for trial in np.flatnonzero(fits.found.status != FitStatus.CONVERGED.value):
         rows = "" if "fold" not in fits.columns else f" when fold {fits.columns['fold'][trial]} is held out"
         match fits.found.status[trial]:
             case FitStatus.SEPARATED:
+                weights = data.training_weights[None] if weights is None else weights
                 likelihood = task.likelihood(weights[[trial % len(weights)]], penalised=False)
                 columns = separation.fewest_columns(likelihood, fits.found.blame[trial, 1:])
                 terms, owner = [data.schema.terms[1 + at] for at in columns], data.schema.owners[columns[0]]
