@@ -24,6 +24,10 @@ class Factor(NamedTuple):
     def inverse(self) -> Float[Array, "size size"]:
         return self.scale[:, None] * _cho_solve(self.lower, jnp.diag(self.scale))
 
+    def unscaled(self) -> Float[Array, "size size"]:
+        """The Cholesky factor of the matrix itself."""
+        return self.lower / self.scale[:, None]
+
     def log_determinant(self) -> Float[Array, ""]:
         return 2 * jnp.sum(jnp.log(jnp.diagonal(self.lower)) - jnp.log(self.scale))
 

@@ -17,13 +17,14 @@ from jaxlogreg import model
 from jaxlogreg.core import derivatives, losses
 from jaxlogreg.core.rows import Observed
 from jaxlogreg.core.theta import pack, unpack
-from jaxlogreg.runtime import programs
+from jaxlogreg.runtime import programs, slabs
 from jaxlogreg.runtime.blocks import PlacedBlocks
 from jaxlogreg.runtime.design import Design, Matrix, Points, dense, with_ones
 from jaxlogreg.runtime.placement import HOST_WORKSPACE, Placement
 
 SLAB = 8  # trials in one call, unless there are so few that they go one at a time
 SMALL_BLOCK_ROWS = 1024
+NEAR_ZERO = 16  # times a column's reach: a centre within this costs about one digit
 
 
 def trial_logits(block: Matrix, points: Points) -> np.ndarray:
@@ -38,14 +39,22 @@ def _pull_back(slopes: np.ndarray, block: Matrix) -> Points:
 
 
 def _grams(block: Matrix, weights: np.ndarray) -> np.ndarray:
-    """Xᵀ·diag(w)·X for each row w of weights. BLAS halves the work when both factors are the same array."""
-    if not sparse.issparse(block):
-        return _stacked([scaled.T @ scaled for scaled in (block * np.sqrt(each)[:, None] for each in weights)])
-    columns, grams = block.T.tocsr(), np.zeros((len(weights), block.shape[1], block.shape[1]))
-    values = columns.data
+    """Σ w·x·xᵀ for each row w of weights, where x begins with the intercept's 1."""
+    grams = np.zeros((len(weights), 1 + block.shape[1], 1 + block.shape[1]))
+    if sparse.issparse(block):
+        columns = block.T.tocsr()
+        values = columns.data
+        for each, gram in zip(weights, grams, strict=True):
+            columns.data = values * each[columns.indices]
+            gram[1:, 1:], gram[0, 0] = (columns @ block).toarray(), each.sum()
+            gram[0, 1:] = gram[1:, 0] = columns @ np.ones(len(each))
+        return grams
+    has_weight = weights.any(0)
+    block, weights = (block, weights) if has_weight.all() else (block[has_weight], weights[:, has_weight])
+    scaled = np.empty_like(block, shape=(len(block), 1 + block.shape[1]))
     for each, gram in zip(weights, grams, strict=True):
-        columns.data = values * each[columns.indices]
-        (columns @ block).toarray(out=gram)
+        np.multiply(block, np.sqrt(each[:, None], out=scaled[:, :1]).copy(), out=scaled[:, 1:])
+        np.matmul(scaled.T, scaled, out=gram)  # BLAS halves the work when both factors are the same array
     return grams
 
 
@@ -85,6 +94,27 @@ class HostPasses:
         loss, gradient = self._total(visit, len(points))
         return loss, gradient
 
+    def evaluate_few(self, points: Points, weighting: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, Points]:
+        """`evaluate`, for points that are zero outside a few `columns` of a dense table, which is then read once."""
+        design = self._design
+        narrow, own = design.select(columns), points[..., np.r_[0, 1 + columns]]
+        # Centring the sums saves a copy of the rows, unless it would cost them their digits.
+        centres_sums = np.all(np.abs(design.centre) <= NEAR_ZERO * design.reach[1:])
+
+        def visit(span: slice) -> tuple[np.ndarray, Points]:
+            logits = trial_logits(narrow.block(span), own)
+            found = [
+                self._by_row(derivatives.loss_and_slopes, span, weighting[at : at + SLAB], logits[at : at + SLAB])
+                for at in range(0, len(points), SLAB)
+            ]
+            loss, slopes = map(np.concatenate, zip(*found, strict=True))
+            return loss, _pull_back(slopes, design.uncentred(span) if centres_sums else design.block(span))
+
+        loss, gradient = design.fold(visit, size=min(self._size, design.dense_block_rows))
+        if centres_sums:
+            gradient[..., 1:] -= gradient[..., :1] * design.centre
+        return loss, gradient
+
     def hessian_diagonals(self, points: Points, weighting: np.ndarray) -> Points:
         def visit(span: slice, slab: slice, block: Matrix) -> list[np.ndarray]:
             (variances,) = self._by_row(losses.variances, span, weighting[slab], trial_logits(block, points[slab]))
@@ -113,8 +143,7 @@ class HostPasses:
 
         def visit(span: slice, slab: slice, block: Matrix) -> list[np.ndarray]:
             (by_pair,) = self._by_row(losses.pair_curvatures, span, weighting[slab], trial_logits(block, points[slab]))
-            whole = with_ones(block)
-            return [_grams(whole, by_pair.reshape(-1, whole.shape[0])).reshape(*by_pair.shape[:2], terms, terms)]
+            return [_grams(block, by_pair.reshape(-1, block.shape[0])).reshape(*by_pair.shape[:2], terms, terms)]
 
         threads = 1 + HOST_WORKSPACE // (8 * len(points) * points[0].size ** 2)  # each holds a sum of its own
         return _stacked([derivatives.join_pairs(own) for own in self._total(visit, len(points), threads, design)[0]])
@@ -150,11 +179,11 @@ class HostPasses:
         """One pass: each of the results of `visit`, for every slab of trials, summed over the blocks."""
         design = design or self._design
         step = 1 if 2 * trials <= SLAB else SLAB
-        slabs = [slice(start, start + step) for start in range(0, trials, step)]
+        groups = [slice(start, start + step) for start in range(0, trials, step)]
 
         def visit_block(span: slice) -> tuple[np.ndarray, ...]:
             block = design.block(span)
-            found = [visit(span, slab, block) for slab in slabs]
+            found = [visit(span, slab, block) for slab in groups]
             return tuple(found[0] if len(found) == 1 else map(np.concatenate, zip(*found, strict=True)))
 
         threads = min(self._placement.threads, most_threads or self._placement.threads)
@@ -169,7 +198,7 @@ class HostPasses:
         padded = np.zeros((len(logits), slab, outputs, self._size))
         for place, values in zip(padded, logits, strict=True):
             place[:trials, :, :rows] = values
-        own = np.resize(weighting, slab).astype(np.int32)
+        own = slabs.padded(weighting, slab, np.int32)
         with jax.enable_x64(True), self._placement.as_default():
             found = _for_trials(of_rows)(*self._blocks.per_row(span, self._size), own, *padded)
         arrays = [np.asarray(each)[:trials] for each in jax.tree.leaves(found)]

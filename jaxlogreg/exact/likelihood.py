@@ -16,6 +16,8 @@ from jaxlogreg.runtime.design import Design, Points
 from jaxlogreg.runtime.placement import Placement
 
 SCATTERED = 0.1  # with a larger share of entries filled, a dense product forms a Hessian faster than a sparse one
+SYMMETRIC_WIDTH = 256  # from here on, a CPU forms a Hessian faster by BLAS, which computes only one triangle
+SPARING_WIDTH, FEW_IN_USE = 2048, 0.25
 
 # H·vector for the vectors of some of the trials, which the second argument picks.
 Products = Callable[[Points, np.ndarray], Points]
@@ -47,13 +49,18 @@ class Likelihood:
 
     def evaluate(self, points: Points, weighting: np.ndarray) -> Evaluation:
         """Each trial's mean loss, and its gradient."""
-        loss, gradient = self._passes.evaluate(self.with_baseline(points), weighting)
+        points = self.with_baseline(points)
+        if (columns := self._few_in_use(points)) is None:
+            loss, gradient = self._passes.evaluate(points, weighting)
+        else:
+            loss, gradient = self.on_host.evaluate_few(points, weighting, columns)
         return Evaluation(loss, gradient[:, -self.outputs :])
 
     def hessians(self, points: Points, weighting: np.ndarray) -> np.ndarray:
         """The Hessian of each trial's mean loss, over its flattened point."""
         design = self.design
-        if design.is_sparse and design.matrix.nnz < SCATTERED * np.prod(design.matrix.shape, dtype=float):
+        is_scattered = design.is_sparse and design.matrix.nnz < SCATTERED * np.prod(design.matrix.shape, dtype=float)
+        if is_scattered or (self._is_dense_on_a_cpu and design.width >= SYMMETRIC_WIDTH):
             return self.host_hessians(points, weighting)
         return self._free_part(self.on_device.outer_sums(losses.pair_curvatures, self.with_baseline(points), weighting))
 
@@ -85,6 +92,17 @@ class Likelihood:
     def with_baseline(self, points: Points) -> Points:
         """The points with a row of zeros for any baseline, as the core's softmax needs them."""
         return np.pad(points, ((0, 0), (1, 0), (0, 0))) if self.has_baseline else points
+
+    @property
+    def _is_dense_on_a_cpu(self) -> bool:
+        return self.placement.on_cpu and isinstance(self.design.matrix, np.ndarray) and self.design.basis is None
+
+    def _few_in_use(self, points: Points) -> np.ndarray | None:
+        """The columns that the points use, if those are a small part of a wide table, as a lasso's are."""
+        if not self._is_dense_on_a_cpu or self.design.width < SPARING_WIDTH:
+            return None
+        columns = np.flatnonzero(points[..., 1:].any((0, 1)))
+        return columns if len(columns) < FEW_IN_USE * self.design.width else None
 
     def _free_part(self, matrices: np.ndarray) -> np.ndarray:
         of_baseline = matrices.shape[1] // self.classes if self.has_baseline else 0

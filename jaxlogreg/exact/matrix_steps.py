@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxlogreg.core import linear
+from jaxlogreg.core import linear, newton
 from jaxlogreg.core.newton import State
-from jaxlogreg.exact import active_set
+from jaxlogreg.exact import active_set, bfgs
 from jaxlogreg.exact.problem import Problem
 from jaxlogreg.exact.streamed import Proposal
 from jaxlogreg.runtime import slabs
@@ -17,8 +16,7 @@ CHEAP_OPERATIONS = 3e7  # Hessians that cost less than this are simply recompute
 PATIENCE = 2  # steps on a corrected Hessian before slow progress calls for a fresh one
 FIRTH_PATIENCE = 8  # Firth's objective has more curvature than H, which only BFGS can learn
 SLOW = 0.4  # progress is slow if a step leaves more than this part of the slope
-SOUND_CURVATURE = 1e-3  # BFGS ignores a step that met less than this part of the curvature it expected
-LEAST_CURVATURE = 1e-25  # and one whose change of gradient is all rounding
+LESSONS = 10  # the moves that correct a factorised Hessian
 FLAT = 1e-150  # stands in for a curvature of zero
 
 # If a true Newton step moves no logit by ½, a finite optimum exists: docs/method.md derives this.
@@ -41,24 +39,30 @@ class MatrixSteps:
         self._problem = problem
         self._has_hessian = np.full(count, hessians is not None)
         hessians = np.zeros((count, size, size)) if hessians is None else self._with_ridge(hessians, slice(None))
-        self._hessians, self._diagonals = slabs.Lasting(hessians), hessians.diagonal(0, 1, 2).copy()
+        self._held = slabs.Lasting(hessians)  # with no lasso, each becomes its own factor at its first step
+        self._diagonals = hessians.diagonal(0, 1, 2).copy()
         self._patience = FIRTH_PATIENCE if problem.is_firth else 0 if fresh or are_cheap(problem) else PATIENCE
         self._is_proven = np.full(count, not must_prove)
         self._age = np.full(count, -1)  # steps since the Hessian was true
         self._steepness, self._move = np.full((2, count), np.inf)
         self._last_theta, self._last_gradient = np.full((2, count, size), np.nan)
+        self._lessons = bfgs.Lessons(*np.zeros((2, count, LESSONS, size)))
 
     def propose(self, state: State, trials: np.ndarray) -> Proposal:
         theta, gradient = (values.reshape(len(values), -1) for values in (state.theta, state.gradient))
         self._age[trials] += 1
         is_fresh = self._needs_refresh(state, trials)
-        if len(fresh := trials[is_fresh]):
-            self._hessians[fresh] = self._with_ridge(self._problem.hessians(state.theta[fresh], fresh), fresh)
-            self._has_hessian[fresh], self._age[fresh], self._last_theta[fresh] = True, 0, np.nan
-        steps = self._learn_and_solve(trials, theta, gradient).reshape(len(trials), *state.theta.shape[1:])
+        hessians = self._refresh(trials[is_fresh], state) if is_fresh.any() else None
+        if self._problem.penalty.l1 is None:
+            steps = self._smooth_steps(trials, theta, gradient, state.length)
+        else:
+            steps = self._lasso_steps(trials, theta, gradient)
+        steps = steps.reshape(len(trials), *state.theta.shape[1:])
         self._last_theta[trials], self._last_gradient[trials] = theta[trials], gradient[trials]
         if not self._is_proven.all():
-            self._try_to_prove(trials, is_fresh, steps, state.theta[trials])
+            self._try_to_prove(trials, is_fresh, hessians, steps, state.theta[trials])
+        for at in np.flatnonzero(is_fresh & self._are_at_their_shares(state, trials)):
+            steps[at] = newton.lengthened(steps[at], state.theta[trials[at]], state.gradient[trials[at]])
         return Proposal(steps, is_trusted=self._is_proven[trials])
 
     def _with_ridge(self, hessians: np.ndarray, trials: np.ndarray | slice) -> np.ndarray:
@@ -76,41 +80,53 @@ class MatrixSteps:
         self._steepness[trials] = steepness
         return ~self._has_hessian[trials] | is_provable | (is_struggling & (self._age[trials] > self._patience))
 
-    def _learn_and_solve(self, trials: np.ndarray, theta: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        """Correct each Hessian by the last move, unless it is fresh, and find the step that it gives."""
-        lesson = theta - self._last_theta, gradient - self._last_gradient  # nil for a trial that has not moved
-        if (l1 := self._problem.penalty.l1) is None:
-            self._diagonals[trials], steps = self._hessians.update(_corrected_step, trials, *lesson, gradient)
-            return np.asarray(steps)
-        if self._patience:
-            self._diagonals[trials] = self._hessians.update(_corrected, trials, *lesson)
-        l1 = np.broadcast_to(l1, self._problem.shape)
+    def _refresh(self, trials: np.ndarray, state: State) -> np.ndarray:
+        """Give these trials their true Hessians, and return them."""
+        self._held[trials] = hessians = self._with_ridge(self._problem.hessians(state.theta[trials], trials), trials)
+        self._diagonals[trials], self._has_hessian[trials] = hessians.diagonal(0, 1, 2), True
+        self._age[trials], self._last_theta[trials] = 0, np.nan
+        for part in self._lessons:
+            part[trials] = 0
+        return hessians
+
+    def _smooth_steps(self, trials: np.ndarray, theta: np.ndarray, gradient: np.ndarray, length: Any) -> np.ndarray:
+        move, change = theta[trials] - self._last_theta[trials], gradient[trials] - self._last_gradient[trials]
+        # The move was a part of the step that cancels the last gradient, which shows the curvature that it expected.
+        expected = -length[trials] * np.sum(move * self._last_gradient[trials], 1)
+        is_sound = bfgs.is_sound(np.sum(move * change, 1), expected)
+        learners, is_new = trials[is_sound], np.zeros(len(theta), bool)
+        for part, newest in zip(self._lessons, (move, change), strict=True):
+            part[learners, 1:], part[learners, 0] = part[learners, :-1], newest[is_sound]
+        is_new[trials] = self._age[trials] == 0
+        return np.asarray(self._held.update(bfgs.factor_and_step, trials, is_new, *self._lessons, gradient))
+
+    def _lasso_steps(self, trials: np.ndarray, theta: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """The active set needs each corrected Hessian as a matrix."""
+        if self._patience:  # the lesson is nil for a trial that has not moved
+            self._held.update(bfgs.corrected, trials, theta - self._last_theta, gradient - self._last_gradient)
+        l1 = np.broadcast_to(self._problem.penalty.l1, self._problem.shape)
         return np.array(
-            [active_set.newton_step(self._hessians[at], gradient[at], theta[at], l1[at].ravel()) for at in trials]
+            [active_set.newton_step(self._held[at], gradient[at], theta[at], l1[at].ravel()) for at in trials]
         )
 
-    def _try_to_prove(self, trials: np.ndarray, is_fresh: np.ndarray, steps: np.ndarray, points: np.ndarray) -> None:
+    def _are_at_their_shares(self, state: State, trials: np.ndarray) -> np.ndarray:
+        """Whether each trial is at the start that `newton.lengthened` is for."""
+        problem = self._problem
+        is_plain = problem.shape[1] == 1 and problem.likelihood.observed.offset is None and not problem.is_firth
+        return np.asarray(is_plain & (state.passes[trials] == 1) & ~state.theta[trials, 0, 1:].any(1))
+
+    def _try_to_prove(
+        self, trials: np.ndarray, is_fresh: np.ndarray, hessians: Any, steps: np.ndarray, points: np.ndarray
+    ) -> None:
+        """`hessians` are those of the fresh trials."""
         self._move[trials] = np.sum(np.abs(steps) @ self._problem.design.reach, 1)  # a bound on every logit's move
         at_rest = np.abs(steps).max((1, 2)) <= AT_REST * np.abs(points).max((1, 2))
-        near = trials[is_fresh & ~self._is_proven[trials] & ((self._move[trials] < PROVING_MOVE) | at_rest)]
-        if len(near):
-            self._is_proven[near] = self._hessians.update(_is_certain, near)
+        is_near = is_fresh & ~self._is_proven[trials] & ((self._move[trials] < PROVING_MOVE) | at_rest)
+        if is_near.any():
+            self._is_proven[trials[is_near]] = slabs.map_trials(
+                _is_certain, np.flatnonzero(is_near[is_fresh]), hessians
+            )
 
 
-def _corrected(hessian: Array, move: Array, change: Array) -> tuple[Array, Array]:
-    """The BFGS update, which maps the move to the change of gradient, and its diagonal. A NaN move is ignored."""
-    expected = jnp.matmul(hessian, move, precision="highest")
-    found, modelled = jnp.sum(move * change), jnp.sum(move * expected)
-    is_sound = (found > SOUND_CURVATURE * modelled) & (modelled > LEAST_CURVATURE)
-    gained, lost = change * found**-0.5, expected * modelled**-0.5
-    corrected = jnp.where(is_sound, hessian + jnp.outer(gained, gained) - jnp.outer(lost, lost), hessian)
-    return corrected, jnp.diagonal(corrected)
-
-
-def _corrected_step(hessian: Array, move: Array, change: Array, gradient: Array) -> tuple[Array, Any]:
-    corrected, diagonal = _corrected(hessian, move, change)
-    return corrected, (diagonal, -linear.factorise(corrected).solve(gradient))
-
-
-def _is_certain(hessian: Array) -> tuple[Array, Array]:
-    return hessian, linear.is_definite(hessian, CERTAIN)
+def _is_certain(hessian: Array) -> Array:
+    return linear.is_definite(hessian, CERTAIN)

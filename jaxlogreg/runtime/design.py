@@ -160,7 +160,9 @@ class Design:
                 return tuple(map(np.asarray, jax.device_get(reduce(merge, map(visit, spans)))))
 
         spans = self.spans(size)
-        threads = min(threads or (cores() if self.is_sparse else worth_sharing(len(self.held) * self.width)), len(spans))
+        threads = min(
+            threads or (cores() if self.is_sparse else worth_sharing(len(self.held) * self.width)), len(spans)
+        )
         shares = [spans[len(spans) * at // threads : len(spans) * (at + 1) // threads] for at in range(threads)]
         totals = reduce(merge, in_threads(run, shares, threads))
         if not self.is_shared:
