@@ -1,7 +1,7 @@
 """Running a pure function on any number of trials or rows, in slabs of one shape, so that it compiles once."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from typing import Any
 
 import jax
@@ -24,7 +24,20 @@ SLABS_A_THREAD = 2  # fewer are not worth starting a thread for
 @cache
 def compiled(function: Callable[..., Any], is_brief: bool, mapped: bool = False) -> Callable[..., Any]:
     """The function under `jit`, and perhaps `vmap`."""
-    return programs.jit(jax.vmap(function) if mapped else function, Effort.BRIEF if is_brief else Effort.USUAL)
+    return programs.jit(_for_each_trial(function) if mapped else function, Effort.BRIEF if is_brief else Effort.USUAL)
+
+
+def _for_each_trial(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jax.vmap`, which a lone trial does without, since it doubles the time that tracing takes."""
+
+    @wraps(function)
+    def mapped(*trees: Any) -> Any:
+        if len(jax.tree.leaves(trees)[0]) > 1:
+            return jax.vmap(function)(*trees)
+        found = function(*jax.tree.map(lambda leaf: jax.lax.squeeze(leaf, [0]), trees))
+        return jax.tree.map(lambda leaf: jax.lax.expand_dims(leaf, [0]), found)
+
+    return mapped
 
 
 @on_the_host()

@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +30,18 @@ OpenBytes = Callable[[], Any]
 
 class _NotNumbersError(Exception):
     """A column that was typed as numbers has met something else. With no name, it may be any of them."""
+
+
+class _OddRowError(Exception):
+    """Threads have met a row that must be mended or refused, and they cannot tell its number."""
+
+
+class _Pass(NamedTuple):
+    """One attempt to read the file."""
+
+    encoding: str
+    typed: frozenset[str] = frozenset()  # the columns to read as numbers
+    is_at_once: bool = False  # whether all cores parse it into one batch
 
 
 def stream(open_bytes: OpenBytes, reading: Reading) -> Iterator[Table]:
@@ -59,23 +71,27 @@ def stream(open_bytes: OpenBytes, reading: Reading) -> Iterator[Table]:
 
 def _typed_batches(open_bytes: OpenBytes, layout: Layout, reading: Reading) -> Iterator[Table]:
     """A first batch of text shows the decimal mark and the numeric columns. A later word turns one back into text."""
-    first = next(_filled_batches(open_bytes, layout, reading.data.encoding, set()), None)
+    first = next(_filled_batches(open_bytes, layout, _Pass(reading.data.encoding)), None)
     if first is None:
         return
     decimal = reading.data.decimal or _decimal_mark(first, layout.separator, reading.trained_mark)
-    typed, done = _plain_numeric(first, reading) if decimal == "." and layout.separator != SPACES else set(), 0
+    typed = _plain_numeric(first, reading) if decimal == "." and layout.separator != SPACES else frozenset()
+    how, done = _Pass(reading.data.encoding, typed, is_at_once=reading.is_for_training), 0
     for attempt in itertools.count(1):
         try:
-            for batch in _filled_batches(open_bytes, layout, reading.data.encoding, typed):
+            for batch in _filled_batches(open_bytes, layout, how):
                 if batch.lines[-1] > done:
                     yield replace(batch if batch.lines[0] > done else batch.take(batch.lines > done), decimal=decimal)
                     done = batch.lines[-1]
             return
+        except _OddRowError:
+            how = how._replace(is_at_once=False)
         except _NotNumbersError as error:
-            typed = typed - set(error.args) if error.args and attempt < MOST_RETYPINGS else set()
+            is_known = error.args and attempt < MOST_RETYPINGS
+            how = how._replace(typed=how.typed - set(error.args) if is_known else frozenset())
 
 
-def _plain_numeric(batch: Table, reading: Reading) -> set[str]:
+def _plain_numeric(batch: Table, reading: Reading) -> frozenset[str]:
     """The columns in which Arrow finds only finite numbers and blanks, and whose spelling is of no account."""
 
     def is_plain(values: pa.ChunkedArray) -> bool:
@@ -86,16 +102,16 @@ def _plain_numeric(batch: Table, reading: Reading) -> set[str]:
         return bool(pc.all(pc.is_finite(numbers)).as_py())
 
     if reading.as_text is None:
-        return set()
+        return frozenset()
     spelt = {batch.find(name) for name in reading.as_text if batch.has(name)}
-    return {name for name in batch.names if name not in spelt and is_plain(batch.data[name])}
+    return frozenset(name for name in batch.names if name not in spelt and is_plain(batch.data[name]))
 
 
-def _filled_batches(open_bytes: OpenBytes, layout: Layout, encoding: str, typed: set[str]) -> Iterator[Table]:
+def _filled_batches(open_bytes: OpenBytes, layout: Layout, how: _Pass) -> Iterator[Table]:
     """Batches that have rows, without the empty rows or any spare field."""
     names = layout.names + [SPARE] * layout.has_spare_field
     parse = _split_on_spaces if layout.separator == SPACES else _parse
-    for batch in parse(open_bytes, layout._replace(names=names), encoding, typed):
+    for batch in parse(open_bytes, layout._replace(names=names), how):
         if layout.has_spare_field:
             for at in np.flatnonzero(pc.not_equal(pc.utf8_trim_whitespace(batch.data[SPARE]), ""))[:1]:
                 raise _ragged(batch.lines[at], len(names), layout, batch.data[SPARE][at].as_py())
@@ -127,9 +143,9 @@ def _ragged(number: int, fields: int, layout: Layout, text: str) -> InputError:
     )
 
 
-def _split_on_spaces(open_bytes: OpenBytes, layout: Layout, encoding: str, typed: set[str]) -> Iterator[Table]:
+def _split_on_spaces(open_bytes: OpenBytes, layout: Layout, how: _Pass) -> Iterator[Table]:
     """Arrow takes only a single character for a separator."""
-    with io.TextIOWrapper(open_bytes(), encoding) as text:
+    with io.TextIOWrapper(open_bytes(), how.encoding) as text:
         lines = itertools.islice(enumerate(text, 1), layout.skipped_lines, None)
         while batch := dict(itertools.islice(lines, batch_rows(layout.names))):
             rows = {number: split_on_spaces(line.lstrip("\ufeff")) for number, line in batch.items() if line.strip()}
@@ -138,8 +154,8 @@ def _split_on_spaces(open_bytes: OpenBytes, layout: Layout, encoding: str, typed
             yield _table(layout.names, rows)
 
 
-def _parse(open_bytes: OpenBytes, layout: Layout, encoding: str, typed: set[str]) -> Iterator[Table]:
-    names, separator = layout.names, layout.separator
+def _parse(open_bytes: OpenBytes, layout: Layout, how: _Pass) -> Iterator[Table]:
+    names, separator, typed = layout.names, layout.separator, how.typed
     mended: dict[int, list[str]] = {}  # by row number, those that Arrow skips
     ragged = []
 
@@ -154,16 +170,25 @@ def _parse(open_bytes: OpenBytes, layout: Layout, encoding: str, typed: set[str]
         return "skip"
 
     reading = pyarrow.csv.ReadOptions(
-        column_names=names, skip_rows=layout.skipped_lines, encoding=encoding, block_size=BLOCK_BYTES, use_threads=False
+        column_names=names,
+        skip_rows=layout.skipped_lines,
+        encoding=how.encoding,
+        block_size=BLOCK_BYTES,
+        use_threads=how.is_at_once,
     )
+    handler = None if how.is_at_once else on_odd_row
     parsing = pyarrow.csv.ParseOptions(
-        delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=on_odd_row
+        delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=handler
     )
     types = {name: pa.float64() if name in typed else pa.string() for name in names}
     converting, first = pyarrow.csv.ConvertOptions(column_types=types, null_values=[""]), layout.skipped_lines + 1
+    options = reading, parsing, converting
     try:
-        for batch in pyarrow.csv.open_csv(open_bytes(), reading, parsing, converting):
-            numbers = np.setdiff1d(first + np.arange(len(batch) + len(mended) + 1), list(mended), assume_unique=True)
+        file = open_bytes()
+        batches = [pyarrow.csv.read_csv(file, *options)] if how.is_at_once else pyarrow.csv.open_csv(file, *options)
+        for batch in batches:
+            numbers = np.arange(first, first + len(batch) + len(mended) + 1)
+            numbers = np.setdiff1d(numbers, list(mended), assume_unique=True) if mended else numbers
             table, first = Table(pa.table(batch), lines=numbers[: len(batch)]), numbers[len(batch)]
             if among := {number: mended.pop(number) for number in list(mended) if number < first}:
                 table = Table.concatenate([table, _table(names, among, typed)])
@@ -177,6 +202,8 @@ def _parse(open_bytes: OpenBytes, layout: Layout, encoding: str, typed: set[str]
             raise _NotNumbersError(names[int(failed[1])]) from None
         if "UTF8" in str(error):
             raise UnicodeError(str(error)) from None
+        if how.is_at_once:
+            raise _OddRowError from None
         raise
 
 
