@@ -129,13 +129,19 @@ def _over_all_terms(verdict: Verdict, problem: Problem, is_kept: np.ndarray) -> 
     found = likelihood.with_baseline(problem.design.to_theta(minima.points))
     if likelihood.outputs == likelihood.classes:
         found = centre_classes(found, problem.penalty)
-    theta, blame = np.zeros((*found.shape[:2], len(is_kept))), np.zeros((len(problem), len(is_kept)))
-    theta[..., is_kept], blame[:, is_kept] = found, verdict.blame
+
+    def with_zeros(of_kept: np.ndarray) -> np.ndarray:
+        if is_kept.all():
+            return of_kept
+        whole = np.zeros((*of_kept.shape[:-1], len(is_kept)))
+        whole[..., is_kept] = of_kept
+        return whole
+
     return ExactTrials(
-        theta=theta,
+        theta=with_zeros(found),
         status=verdict.status,
         dropped=(~is_kept)[None].repeat(len(problem), 0),
-        blame=blame,
+        blame=with_zeros(verdict.blame),
         objective=minima.objective,
         loss=minima.loss,
         residual=minima.residual,

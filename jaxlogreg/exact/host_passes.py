@@ -1,11 +1,11 @@
-"""Passes whose matrix stays on the host: a sparse one, or the few columns of a lasso's working set.
+"""Passes whose matrix stays on the host: a sparse one, the few columns that a lasso uses, or a CPU's wide Hessian.
 
 Only the products are SciPy's or NumPy's, through the same `linear_logits` and `pull_back`. What is computed for
 each row is the core's, compiled for the host.
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import jax
@@ -52,15 +52,16 @@ def _grams(block: Matrix, weights: np.ndarray) -> np.ndarray:
     has_weight = weights.any(0)
     block, weights = (block, weights) if has_weight.all() else (block[has_weight], weights[:, has_weight])
     scaled = np.empty_like(block, shape=(len(block), 1 + block.shape[1]))
-    for each, gram in zip(weights, grams, strict=True):
-        np.multiply(block, np.sqrt(each[:, None], out=scaled[:, :1]).copy(), out=scaled[:, 1:])
+    for root, gram in zip(np.sqrt(weights), grams, strict=True):
+        scaled[:, 0] = root
+        np.multiply(block, root[:, None], out=scaled[:, 1:])
         np.matmul(scaled.T, scaled, out=gram)  # BLAS halves the work when both factors are the same array
     return grams
 
 
-def _stacked(arrays: list[np.ndarray]) -> np.ndarray:
-    """Along a new first axis, without a copy of a lone array."""
-    return arrays[0][None] if len(arrays) == 1 else np.stack(arrays)
+def _slabs_of(trials: int) -> list[slice]:
+    step = 1 if 2 * trials <= SLAB else SLAB
+    return [slice(start, start + step) for start in range(0, trials, step)]
 
 
 @cache
@@ -104,8 +105,8 @@ class HostPasses:
         def visit(span: slice) -> tuple[np.ndarray, Points]:
             logits = trial_logits(narrow.block(span), own)
             found = [
-                self._by_row(derivatives.loss_and_slopes, span, weighting[at : at + SLAB], logits[at : at + SLAB])
-                for at in range(0, len(points), SLAB)
+                self._by_row(derivatives.loss_and_slopes, span, weighting[slab], logits[slab])
+                for slab in _slabs_of(len(points))
             ]
             loss, slopes = map(np.concatenate, zip(*found, strict=True))
             return loss, _pull_back(slopes, design.uncentred(span) if centres_sums else design.block(span))
@@ -137,16 +138,28 @@ class HostPasses:
 
         return times
 
-    def hessians(self, points: Points, weighting: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
-        """Given `columns`, the points have only those."""
-        terms, design = points.shape[-1], self._design if columns is None else self._design.select(columns)
+    def hessians(self, points: Points, weighting: np.ndarray) -> np.ndarray:
+        every, found = np.arange(self._design.width), []
+        for slab in _slabs_of(len(points)):
+            found += self.hessians_among(points[slab], weighting[slab], [every] * len(points[slab]))
+        return found[0][None] if len(found) == 1 else np.stack(found)  # a lone one is not copied
 
-        def visit(span: slice, slab: slice, block: Matrix) -> list[np.ndarray]:
-            (by_pair,) = self._by_row(losses.pair_curvatures, span, weighting[slab], trial_logits(block, points[slab]))
-            return [_grams(block, by_pair.reshape(-1, block.shape[0])).reshape(*by_pair.shape[:2], terms, terms)]
+    def hessians_among(self, points: Points, weighting: np.ndarray, columns: list[np.ndarray]) -> list[np.ndarray]:
+        """For each of at most `SLAB` trials, the Hessian over its own columns, outside which its point is zero."""
+        shared = reduce(np.union1d, columns)
+        design = self._design if len(shared) == self._design.width else self._design.select(shared)
+        points = points[..., np.append(0, 1 + shared)]
 
-        threads = 1 + HOST_WORKSPACE // (8 * len(points) * points[0].size ** 2)  # each holds a sum of its own
-        return _stacked([derivatives.join_pairs(own) for own in self._total(visit, len(points), threads, design)[0]])
+        def visit(span: slice) -> tuple[np.ndarray, ...]:
+            block = design.block(span)
+            (by_pair,) = self._by_row(losses.pair_curvatures, span, weighting, trial_logits(block, points))
+            if all(len(own) == len(shared) for own in columns):
+                return tuple(np.split(_grams(block, by_pair.reshape(-1, block.shape[0])), len(points)))
+            return tuple(map(_grams, (block[:, shared.searchsorted(own)] for own in columns), by_pair))
+
+        most_threads = 1 + HOST_WORKSPACE // (8 * len(points) * points[0].size ** 2)  # each holds a sum of its own
+        sums = design.fold(visit, size=self._size, threads=min(self._placement.threads, most_threads))
+        return list(map(derivatives.join_pairs, sums))
 
     def group_gradients(self, point: Points, groups: np.ndarray, count: int) -> np.ndarray:
         """(groups, outputs, terms), for one trial under the first weighting."""
@@ -169,25 +182,15 @@ class HostPasses:
         )
         return np.concatenate([variances[0].sum(0) for (variances,) in found])
 
-    def _total(
-        self,
-        visit: Callable[[slice, slice, Matrix], list[np.ndarray]],
-        trials: int,
-        most_threads: int | None = None,
-        design: Design | None = None,
-    ) -> list[np.ndarray]:
+    def _total(self, visit: Callable[[slice, slice, Matrix], list[np.ndarray]], trials: int) -> list[np.ndarray]:
         """One pass: each of the results of `visit`, for every slab of trials, summed over the blocks."""
-        design = design or self._design
-        step = 1 if 2 * trials <= SLAB else SLAB
-        groups = [slice(start, start + step) for start in range(0, trials, step)]
 
         def visit_block(span: slice) -> tuple[np.ndarray, ...]:
-            block = design.block(span)
-            found = [visit(span, slab, block) for slab in groups]
+            block = self._design.block(span)
+            found = [visit(span, slab, block) for slab in _slabs_of(trials)]
             return tuple(found[0] if len(found) == 1 else map(np.concatenate, zip(*found, strict=True)))
 
-        threads = min(self._placement.threads, most_threads or self._placement.threads)
-        return list(design.fold(visit_block, size=self._size, threads=threads))
+        return list(self._design.fold(visit_block, size=self._size, threads=self._placement.threads))
 
     def _by_row(
         self, of_rows: Callable[..., Any], span: slice, weighting: np.ndarray, *logits: np.ndarray

@@ -19,7 +19,7 @@ RUNG = np.log(2)  # each rung halves the strength, at most
 MOST_RUNGS = 40
 FEW_ROWS = 4  # for each coefficient
 RUNG_ROUNDS = 25
-RUNG_TOL = 0.25  # of the strength
+RUNG_TOL = 0.15  # of the strength
 STRIDES = (4, 2)  # along a path, every fourth trial is solved first, and then every second
 
 

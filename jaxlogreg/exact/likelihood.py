@@ -64,9 +64,9 @@ class Likelihood:
             return self.host_hessians(points, weighting)
         return self._free_part(self.on_device.outer_sums(losses.pair_curvatures, self.with_baseline(points), weighting))
 
-    def host_hessians(self, points: Points, weighting: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
-        """`hessians` with the matrix kept on the host, where a choice of its `columns` compiles nothing."""
-        return self._free_part(self.on_host.hessians(self.with_baseline(points), weighting, columns))
+    def host_hessians(self, points: Points, weighting: np.ndarray) -> np.ndarray:
+        """`hessians` with the matrix kept on the host, where its number of columns compiles nothing."""
+        return self._free_part(self.on_host.hessians(self.with_baseline(points), weighting))
 
     def gradient_spreads(self, points: Points, weighting: np.ndarray) -> np.ndarray:
         """Σ weight·g·gᵀ over the rows' gradients: the middle of a sandwich."""

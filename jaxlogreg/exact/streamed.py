@@ -42,14 +42,15 @@ class _Streamed:
     def evaluate(self, state: State) -> Evaluation:
         trials = np.flatnonzero(state.running)
         with np.errstate(over="ignore", invalid="ignore"):  # a wild step is simply rejected
-            slabs.assign(self.evaluation, trials, self.problem.evaluate(state.candidate[trials], trials))
+            places = slabs.as_span(trials)
+            slabs.assign(self.evaluation, places, self.problem.evaluate(state.candidate[places], trials))
         return self.evaluation
 
     def direction(self, state: State) -> Direction:
         if len(trials := np.flatnonzero(state.has_moved & state.running)):
             step, signs, is_trusted = self.steps.propose(state, trials)
             # Relative to the term itself, or to the value at which it would change a logit by 1.
-            size = np.max(np.abs(step) / (1 / self.problem.design.reach + np.abs(state.theta[trials])), (1, 2))
+            size = np.max(np.abs(step) / (1 / self.problem.terms.reach[trials] + np.abs(state.theta[trials])), (1, 2))
             slabs.assign(self.directions, trials, Direction(step, signs, size, is_trusted))
         return self.directions
 
@@ -61,10 +62,10 @@ class _Streamed:
 def minimise(problem: Problem, start: Points, steps: Steps, stop: Stop, rounds: int) -> Minima:
     """Run every trial until it stops, for at most `rounds` passes."""
     state = jax.tree.map(np.array, newton.init(start))  # copied, as the leaves are written in place
-    evaluation = Evaluation(np.zeros(len(problem)), np.zeros_like(start))
-    oracle = _Streamed(
-        problem, steps, _for_each_trial(stop, problem), evaluation, jax.tree.map(np.array, state.direction)
+    answers = jax.tree.map(
+        lambda leaf: np.zeros(leaf.shape, leaf.dtype), (Evaluation(state.loss, state.gradient), state.direction)
     )
+    oracle = _Streamed(problem, steps, _for_each_trial(stop, problem), *answers)
     history: list[np.ndarray] = []
     while state.running.any() and len(history) < rounds:
         was_running = state.running.copy()

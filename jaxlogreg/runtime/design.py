@@ -124,7 +124,8 @@ class Design:
             return self.cache[key]
         block = self.uncentred(span)
         if not self.is_sparse:
-            centred = dense(block) - self.centre
+            is_a_copy = self.columns is not None and isinstance(block, np.ndarray) and block.dtype == np.float64
+            centred = np.subtract(dense(block), self.centre, out=block if is_a_copy else None)
             return centred if self.basis is None else centred @ self.basis
         if self.centre.any():
             block = block - sparse.csr_array(np.ones((block.shape[0], 1))) @ sparse.csr_array([self.centre])

@@ -11,14 +11,13 @@ from jaxlogreg.runtime import programs
 from jaxlogreg.runtime.design import power_of_two_under
 from jaxlogreg.runtime.placement import Placement, on_the_host
 from jaxlogreg.runtime.programs import Effort
-from jaxlogreg.runtime.threads import in_threads
+from jaxlogreg.runtime.threads import in_threads, worth_sharing
 
 SLAB_VALUES = 2**16  # of the largest array in a call: enough to outweigh the call, and few enough for a cache
 BRIEF_SLAB_VALUES = 2**13  # unoptimised code pays dearly for padding
 GPU_SLAB_VALUES = 2**22
 FEW_TRIALS, MANY_TRIALS = 64, 256  # the sizes of a slab, if its trials are small enough
 BRIEF_VALUES = 450_000  # optimising code that sees no more than this costs more time than it saves
-SLABS_A_THREAD = 2  # fewer are not worth starting a thread for
 
 
 @cache
@@ -49,11 +48,12 @@ def map_trials(function: Callable[..., Any], trials: np.ndarray, *trees: Any, in
     """
     leaves, structure = jax.tree.flatten(trees)
     count = len(leaves[0])
-    size, is_brief = _layout(count, max(leaf.size for leaf in leaves) // count, Placement.current())
+    values = max(leaf.size for leaf in leaves) // count
+    size, is_brief = _layout(count, values, Placement.current())
     kernel = compiled(function, is_brief, mapped=True)
 
     def run(slab: np.ndarray) -> Any:
-        places = _as_span(slab)
+        places = as_span(slab)
         read = places if len(slab) == size else np.resize(slab, size)
         with jax.enable_x64(True):
             found, kind = jax.tree.flatten(kernel(*structure.unflatten([leaf[read] for leaf in leaves])))
@@ -61,11 +61,11 @@ def map_trials(function: Callable[..., Any], trials: np.ndarray, *trees: Any, in
         return kind.unflatten(found) if into is None else assign(into, places, found)
 
     slabs = [trials[start : start + size] for start in range(0, len(trials), size)]
-    results = _for_slabs(run, slabs)
+    results = _for_slabs(run, slabs, size * values)
     return jax.tree.map(lambda *parts: np.concatenate(parts), *results) if into is None else into
 
 
-def _as_span(trials: np.ndarray) -> np.ndarray | slice:
+def as_span(trials: np.ndarray) -> np.ndarray | slice:
     """Ascending trials as a slice if they are consecutive, which reads and writes them without a copy."""
     first, last = int(trials[0]), int(trials[-1])
     return slice(first, last + 1) if last - first == len(trials) - 1 else trials
@@ -104,7 +104,7 @@ class Lasting:
             return jax.tree.map(lambda leaf: np.asarray(leaf)[places[numbers == number]], found)
 
         with self._placement.as_default():
-            results = _for_slabs(run, np.unique(numbers).tolist())
+            results = _for_slabs(run, np.unique(numbers).tolist(), self._slabs[0].size)
         return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
 
     def _slab_of(self, values: np.ndarray, number: int) -> np.ndarray:
@@ -122,9 +122,8 @@ def _layout(trials: int, values: int, placement: Placement) -> tuple[int, bool]:
     return min(fitting, most if trials > 1 else 1), is_brief
 
 
-def _for_slabs(run: Callable[[Any], Any], slabs: list[Any]) -> list[Any]:
-    worthwhile = len(slabs) // SLABS_A_THREAD
-    return in_threads(run, slabs, min(Placement.current().threads, worthwhile) if worthwhile > 1 else 1)
+def _for_slabs(run: Callable[[Any], Any], slabs: list[Any], values_a_slab: int) -> list[Any]:
+    return in_threads(run, slabs, min(Placement.current().threads, worth_sharing(len(slabs) * values_a_slab)))
 
 
 def assign(tree: Any, trials: np.ndarray | slice, values: Any) -> None:

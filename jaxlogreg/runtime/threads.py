@@ -60,7 +60,7 @@ def worth_sharing(values: int) -> int:
 @explaining_exhaustion()
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
     """`work` on each item, with the results in order. Of several errors, the earliest item's is raised."""
-    if threads == 1 or len(items) == 1:
+    if threads == 1 or len(items) <= 1:
         return [work(item) for item in items]
     chosen, waiting = jax.default_device.value, deque(enumerate(items))
     results: dict[int, Result] = {}
@@ -81,6 +81,7 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: i
         with jax.default_device(chosen):  # another thread does not inherit it
             take_turns()
 
+    threads = min(threads, len(items))
     # The caller works too, and waits only for helpers that have begun, so nested calls cannot starve one another.
     with serial_blas():
         helpers = [_helpers.submit(help_out) for _ in range(threads - 1)]

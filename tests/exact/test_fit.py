@@ -14,6 +14,7 @@ from sklearn.preprocessing import scale
 import jaxlogreg
 from jaxlogreg import fit
 from jaxlogreg.exact import active_set, penalised, resident, wide_steps
+from jaxlogreg.exact.host_passes import HostPasses
 from jaxlogreg.exact.likelihood import Likelihood
 from tests.helpers import optimality, problem, terms
 
@@ -196,10 +197,15 @@ def test_sparse_and_wide_fits_are_optimal_over_all_columns_with_no_full_matrix(
 ):
     X, y = problem(200, 1500, classes)
     X = sparse.csr_array(X * (np.random.default_rng(1).random(X.shape) < 0.03))
-    narrow = Likelihood.host_hessians
+    among = HostPasses.hessians_among
+
+    def only_narrow(passes, points, weighting, columns):
+        assert max(map(len, columns)) < 700
+        return among(passes, points, weighting, columns)
+
     monkeypatch.setattr(wide_steps, "MAX_WORKING_SET", working_set)
     monkeypatch.setattr(Likelihood, "hessians", None)
-    monkeypatch.setattr(Likelihood, "host_hessians", lambda *given: narrow(*given) if given[1].shape[2] < 700 else None)
+    monkeypatch.setattr(HostPasses, "hessians_among", only_narrow)
     model = fit(X, y, l1=l1, l2=l2, scale="none", tol=1e-8)
     assert optimality(X, y, model.coef, model.intercept, l1, l2) < 1e-8
     assert (model.coef == 0).mean() > 0.8 or not l1
