@@ -1,7 +1,7 @@
 """Trials in, trained parameters and curves out. This file sets up each chunk, and puts their results in order."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -82,12 +82,18 @@ def _start(task: DescentTask, trial: Trial, number: int) -> Points:
 
 
 def _place_trials(task: DescentTask, trials: list[Trial], points: Points, program: Program) -> tuple[Params, Knobs]:
-    def knobs_of(trial: Trial) -> Knobs:
-        own = Budget.of(trial, len(task.split_of(trial).train))
-        reals = {key: trial[key] for key in ("learning_rate", "warmup", "l1", "l2", "threshold")}
-        reals |= {"length": own.steps / own.steps_an_epoch, "keywords": program.recipe.traced_values(trial)}
-        counts: Any = {"epochs": own.epochs, "patience": trial["patience"], "seed": trial["seed"] % 2**31}
-        return Knobs(**jax.tree.map(np.dtype(trial["dtype"]).type, reals), **jax.tree.map(np.int32, counts))
+    dtype, budgets = trials[0]["dtype"], [Budget.of(trial, len(task.split_of(trial).train)) for trial in trials]
+    keywords = list(map(program.recipe.traced_values, trials))
 
-    knobs = jax.tree.map(lambda *values: np.array(values), *map(knobs_of, trials))
-    return task.placement.put((unpack(points.astype(trials[0]["dtype"])), knobs), split=0)
+    def column(values: Iterable[Any], kind: Any = dtype) -> Any:
+        return np.array(list(values), kind)
+
+    knobs = Knobs(
+        **{key: column(trial[key] for trial in trials) for key in ("learning_rate", "warmup", "l1", "l2", "threshold")},
+        length=column(own.steps / own.steps_an_epoch for own in budgets),
+        keywords={name: column(own[name] for own in keywords) for name in program.recipe.traced},
+        epochs=column((own.epochs for own in budgets), np.int32),
+        patience=column((trial["patience"] for trial in trials), np.int32),
+        seed=column((trial["seed"] % 2**31 for trial in trials), np.int32),
+    )
+    return task.placement.put((unpack(points.astype(dtype)), knobs), split=0)

@@ -95,4 +95,6 @@ def _inverse_hessian(likelihood: Likelihood, point: Points) -> tuple[np.ndarray,
 
 
 def _invert(hessian: Array) -> tuple[Array, Array]:
-    return linear.factorise(hessian, damped=False).inverse(), linear.is_definite(hessian, WELL_CONDITIONED)
+    inverse = linear.factorise(hessian, damped=False).inverse()
+    # With a unit diagonal, the inverse's trace is at least 1 / the least eigenvalue. It is NaN if there is no inverse.
+    return inverse, (hessian.diagonal() * inverse.diagonal()).sum() * WELL_CONDITIONED < 1

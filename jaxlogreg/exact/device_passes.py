@@ -23,6 +23,7 @@ from jaxlogreg.runtime.threads import in_threads
 CPU_SLABS = (1, 8, 64)
 GPU_SLABS = (1, 16, 256)
 SPARE_SLABS = 3  # up to this many calls with one slab are cheaper than one call with the next
+DOUBLED_SLABS = 8  # with more of the largest slab than this, one of twice its size repays its compilation
 MANY_SLABS = 4  # for each thread: so many are shared out more evenly than a few stretches are
 CPU_BLOCK_VALUES = 2**15  # of the matrix, for one trial: a block is read twice, and must stay in a core's cache
 CPU_LEAST_ROWS = 8
@@ -161,6 +162,7 @@ class DevicePasses:
         """The number of trials and of rows in one call of a kernel."""
         one, few, many = CPU_SLABS if self._placement.on_cpu else GPU_SLABS
         slab = one if len(points) == 1 else few if len(points) <= SPARE_SLABS * few else many
+        slab *= 2 if len(points) > DOUBLED_SLABS * many else 1
         design, logits_a_row = self._design, slab * points.shape[1]
         products_a_row = logits_a_row * design.matrix.nnz // len(design.held) if design.is_sparse else design.width
         return slab, self._block_rows(logits_a_row, products_a_row)

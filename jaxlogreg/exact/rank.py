@@ -18,9 +18,10 @@ QR_BLOCK_ROWS = 4096
 
 def typical_sizes(design: Design, weights: np.ndarray) -> np.ndarray:
     """For each term, a median of its sizes other than zero, which an outlier cannot move."""
-    entries = sparse.csc_array(_sample(design, weights, MEDIAN_ROWS))
-    columns = np.split(np.abs(entries.data), entries.indptr[1:-1])[: design.width]
-    medians = np.array([1.0] + [np.sort(sizes)[(len(sizes) - 1) // 2] if len(sizes) else 0 for sizes in columns])
+    sample = _sample(design, weights, MEDIAN_ROWS)
+    sizes = np.sort(np.abs(dense(sample.block(slice(0, sample.rows)))), axis=0)
+    middles = len(sizes) - 1 - np.count_nonzero(sizes, axis=0) // 2  # the zeros come first
+    medians = np.append(1.0, sizes[middles, np.arange(design.width)])
     return np.where(medians > 0, medians, design.reach)
 
 
@@ -41,7 +42,9 @@ def independent_columns(design: Design, weights: np.ndarray) -> np.ndarray:
         return unit_rows(design.block(span), sizes)[np.flatnonzero(weights[span])]
 
     # Each test is dearer than the last, and is needed less often.
-    if _are_independent(_gram(unit_rows(_sample(design, weights, SAMPLE_ROWS), sizes)), margin):
+    sample = _sample(design, weights, SAMPLE_ROWS)
+    (gram,) = sample.fold(lambda span: (_gram(unit_rows(sample.block(span), sizes)),), size=SAMPLE_ROWS // 2)
+    if _are_independent(gram, margin):
         return np.arange(design.width)
     (gram,) = design.fold(lambda span: (_gram(rows(span)),), threads=1)
     present = np.flatnonzero(gram.diagonal())
@@ -89,6 +92,5 @@ def _are_independent(gram: np.ndarray, margin: float) -> bool:
     return not failed and bool(np.isfinite(gram).all())
 
 
-def _sample(design: Design, weights: np.ndarray, size: int) -> Matrix:
-    sample = design.subsample(random_rows(np.flatnonzero(weights), size))
-    return sample.block(slice(0, sample.rows))
+def _sample(design: Design, weights: np.ndarray, size: int) -> Design:
+    return design.subsample(random_rows(np.flatnonzero(weights), size))

@@ -9,6 +9,7 @@ from jaxlogreg.runtime.resources import cores
 from jaxlogreg.runtime.threads import in_threads
 
 EXACT_DEALING = 10**9  # the most observations that NumPy can draw from without replacement
+SHARED_DRAWS = 2**15  # threads that draw fewer rows at a time mostly wait for Python
 
 
 class Split(NamedTuple):
@@ -108,10 +109,11 @@ def resample(
             if repeated:
                 counts[place] = random.multinomial(int(weights.sum()), weights / weights.sum())
             else:
-                drawn = np.bincount(random.integers(len(names), size=len(names)), minlength=len(names))
-                counts[place, among] = drawn[unit] * weights[among]
+                drawn = random.integers(len(names), size=len(names), dtype=np.int32)
+                counts[place, among] = np.bincount(drawn, minlength=len(names))[unit] * weights[among]
 
-    in_threads(draw, np.array_split(np.arange(len(replicates)), cores()), cores())
+    threads = cores() if len(rows) > SHARED_DRAWS else 1
+    in_threads(draw, np.array_split(np.arange(len(replicates)), threads), threads)
     return counts
 
 

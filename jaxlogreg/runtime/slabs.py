@@ -17,7 +17,7 @@ SLAB_VALUES = 2**16  # of the largest array in a call: enough to outweigh the ca
 BRIEF_SLAB_VALUES = 2**13  # unoptimised code pays dearly for padding
 GPU_SLAB_VALUES = 2**22
 FEW_TRIALS, MANY_TRIALS = 64, 256  # the sizes of a slab, if its trials are small enough
-BRIEF_VALUES = 450_000  # optimising code that sees no more than this costs more time than it saves
+BRIEF_VALUES = 2**18  # optimising code that sees no more than this costs more time than it saves
 
 
 @cache
@@ -56,9 +56,9 @@ def map_trials(function: Callable[..., Any], trials: np.ndarray, *trees: Any, in
         places = as_span(slab)
         read = places if len(slab) == size else np.resize(slab, size)
         with jax.enable_x64(True):
-            found, kind = jax.tree.flatten(kernel(*structure.unflatten([leaf[read] for leaf in leaves])))
+            found, kind = jax.tree.flatten(kernel(*jax.tree.unflatten(structure, [leaf[read] for leaf in leaves])))
         found = [np.asarray(leaf)[: len(slab)] for leaf in found]
-        return kind.unflatten(found) if into is None else assign(into, places, found)
+        return jax.tree.unflatten(kind, found) if into is None else assign(into, places, found)
 
     slabs = [trials[start : start + size] for start in range(0, len(trials), size)]
     results = _for_slabs(run, slabs, size * values)
@@ -135,7 +135,7 @@ def assign(tree: Any, trials: np.ndarray | slice, values: Any) -> None:
 def take(tree: Any, trials: Any) -> Any:
     """These trials of each leaf."""
     leaves, structure = jax.tree.flatten(tree)
-    return structure.unflatten([leaf[trials] for leaf in leaves])
+    return jax.tree.unflatten(structure, [leaf[trials] for leaf in leaves])
 
 
 def padded(values: np.ndarray, size: int, dtype: Any = None) -> np.ndarray:
