@@ -76,11 +76,15 @@ def pair_grams(X: Array, by_pair: Float[Array, "fits pairs rows"]) -> Float[Arra
 
 def grams(X: Float[Array, "rows columns"], weights: Float[Array, "count rows"]) -> Float[Array, "count terms terms"]:
     """Σ weight·x·xᵀ for each row of weights, where x begins with the intercept's 1."""
-    columns = jnp.concatenate([jnp.ones_like(X, shape=(1, len(X))), X.T])
-    terms = len(columns)
+    terms = 1 + X.shape[1]
     if 2 * len(weights) <= terms:
-        return jnp.einsum("kin,jn->kij", weights[:, None, :] * columns[None], columns, precision="highest")
+        # With X as it lies for the second factor, only the first is transposed. Symmetry gives the intercept's column.
+        scaled = jnp.concatenate([weights[:, None, :], weights[:, None, :] * X.T[None]], 1)
+        sums = jnp.einsum("kin,nj->kij", scaled, X, precision="highest")
+        of_intercept = jnp.concatenate([weights.sum(1, keepdims=True), sums[:, 0]], 1)
+        return jnp.concatenate([of_intercept[..., None], sums], 2)
     # With many weightings, it is cheaper to multiply each pair of columns once, and share the products.
+    columns = jnp.concatenate([jnp.ones_like(X, shape=(1, len(X))), X.T])
     first, second = np.triu_indices(terms)
     sums = jnp.einsum("kn,pn->kp", weights, columns[first] * columns[second], precision="highest")
     return sums[:, _pair_numbers(terms, first, second)]
