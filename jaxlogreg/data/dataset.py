@@ -157,7 +157,7 @@ def prepare(X: Any, arrays: Arrays, settings: Settings) -> Dataset:
     design = Design.of(matrix, held, len(used.row)).centred(split.train)
     may_leak = len(split.test) and groups is None and not deals_counts
     facts["notes"] += findings.about_levels() + of_gaps + (splitting.about_repeats(design, split) if may_leak else [])
-    facts["dropped_for_gaps"] = of_gaps[0] if len(rows) < is_usable.sum() else None
+    facts["dropped_for_gaps"] = of_gaps[0] if len(rows) < np.count_nonzero(is_usable) else None
     return Dataset(
         schema=schema,
         design=design,

@@ -1,6 +1,7 @@
 """Trials in, optima out. This file cuts the trials into chunks, and sets each up as a problem."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -25,6 +26,7 @@ SPARSE_EXPLICIT_COEFFICIENTS = 300  # unless the matrix would be small even if i
 SMALL_IF_DENSE = 2**22
 MATRICES_A_TRIAL = 3
 VECTORS_A_TRIAL = 20
+TINY_PRODUCT = 2**13  # multiplications: BLAS starts no thread for so few
 
 
 def solve(
@@ -46,7 +48,8 @@ def solve(
         for part in _equal_parts(len(trials), chunk_size(task, is_penalised)):
             work.append(Chunk(f"exact-{len(work)}", len(part) / len(weighting), partial(family.solve, part)))
         members += trials.tolist()
-    with serial_blas():
+    is_tiny = task.design.rows * task.coefficients(penalised=True) * len(weighting) <= TINY_PRODUCT
+    with nullcontext() if is_tiny else serial_blas():
         return slabs.take(run_chunks(work, ExactTrials, monitor, collective=True), np.argsort(members))
 
 
@@ -116,8 +119,8 @@ class _Family:
 def _problem(
     task: ExactTask, weights: np.ndarray, weighting: np.ndarray, strengths: Penalty, is_penalised: bool
 ) -> Problem:
-    is_used = np.bincount(weighting, minlength=len(weights)) > 0
-    weights, own = weights if is_used.all() else weights[is_used], is_used.cumsum()[weighting] - 1
+    (used,) = np.bincount(weighting).nonzero()
+    weights, own = weights if len(used) == len(weights) else weights[used], used.searchsorted(weighting)
     scaling = scaling_of(task.design, weights, task.scale)
     prior_weight = 1 / weights.sum(1)[own] if task.firth else np.zeros(len(own))
     return Problem.of(task.likelihood(weights, is_penalised), own, scaling, strengths, prior_weight)

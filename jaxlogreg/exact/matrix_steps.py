@@ -17,6 +17,8 @@ PATIENCE = 2  # steps on a corrected Hessian before slow progress calls for a fr
 FIRTH_PATIENCE = 8  # Firth's objective has more curvature than H, which only BFGS can learn
 SLOW = 0.4  # progress is slow if a step leaves more than this part of the slope
 LESSONS = 10  # the moves that correct a factorised Hessian
+NARROW = 64  # coefficients: a lone trial's Hessian then costs no more than two passes, and is renewed sooner
+NARROW_PATIENCE, NARROW_SLOW = 1, 0.05
 FLAT = 1e-150  # stands in for a curvature of zero
 
 # If a true Newton step moves no logit by ½, a finite optimum exists: docs/method.md derives this.
@@ -31,6 +33,17 @@ def are_cheap(problem: Problem) -> bool:
     return problem.design.rows * trials * (outputs * terms) ** 2 < CHEAP_OPERATIONS
 
 
+def _renewal(problem: Problem, fresh: bool) -> tuple[int, float]:
+    """The patience with a corrected Hessian, which is 0 if it is always fresh, and what counts as slow."""
+    trials, outputs, terms = problem.shape
+    if problem.is_firth:
+        return FIRTH_PATIENCE, SLOW
+    if fresh or are_cheap(problem):
+        return 0, SLOW
+    is_narrow = trials == 1 and outputs * terms <= NARROW
+    return (NARROW_PATIENCE, NARROW_SLOW) if is_narrow else (PATIENCE, SLOW)
+
+
 class MatrixSteps:
     """With `must_prove`, a trial's steps are trusted only once its unpenalised optimum is known to be finite."""
 
@@ -41,7 +54,7 @@ class MatrixSteps:
         hessians = np.zeros((count, size, size)) if hessians is None else self._with_ridge(hessians, slice(None))
         self._held = slabs.Lasting(hessians)  # with no lasso, each becomes its own factor at its first step
         self._diagonals = hessians.diagonal(0, 1, 2).copy()
-        self._patience = FIRTH_PATIENCE if problem.is_firth else 0 if fresh or are_cheap(problem) else PATIENCE
+        self._patience, self._slow = _renewal(problem, fresh)
         self._is_proven = np.full(count, not must_prove)
         self._age = np.full(count, -1)  # steps since the Hessian was true
         self._steepness, self._move = np.full((2, count), np.inf)
@@ -75,7 +88,7 @@ class MatrixSteps:
         penalty = slabs.take(self._problem.penalty, trials)
         slope = penalty.least_subgradient(state.gradient[trials], state.theta[trials]).reshape(len(trials), -1)
         steepness = np.sqrt(np.sum(slope**2 / np.maximum(self._diagonals[trials], FLAT), 1))
-        is_struggling = (steepness > SLOW * self._steepness[trials]) | (state.length[trials] < 1)
+        is_struggling = (steepness > self._slow * self._steepness[trials]) | (state.length[trials] < 1)
         is_provable = ~self._is_proven[trials] & (self._move[trials] < NEARLY_PROVING_MOVE)
         self._steepness[trials] = steepness
         return ~self._has_hessian[trials] | is_provable | (is_struggling & (self._age[trials] > self._patience))

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxlogreg.runtime import cluster
+from jaxlogreg.runtime.exhaustion import explaining_exhaustion
 from jaxlogreg.runtime.resources import cores
 from jaxlogreg.runtime.threads import in_threads, worth_sharing
 
@@ -157,10 +158,12 @@ class Design:
             return tuple(map(combine, first, second))
 
         def run(spans: list[slice]) -> tuple[np.ndarray, ...]:
-            with jax.enable_x64(True):
+            with explaining_exhaustion(), jax.enable_x64(True):
                 return tuple(map(np.asarray, jax.device_get(reduce(merge, map(visit, spans)))))
 
         spans = self.spans(size)
+        if len(spans) == 1 and not self.is_shared:
+            return run(spans)
         threads = min(
             threads or (cores() if self.is_sparse else worth_sharing(len(self.held) * self.width)), len(spans)
         )
@@ -238,7 +241,7 @@ def dense(block: Matrix) -> np.ndarray:
 
 def _down_columns(extreme: np.ufunc, block: np.ndarray) -> np.ndarray:
     rows, width = block.shape
-    if block.flags.c_contiguous and rows > ABREAST and 0 < width < WIDE:
+    if block.flags.c_contiguous and rows > ABREAST**2 and 0 < width < WIDE:
         spare = rows % ABREAST
         abreast = extreme.reduce(block[spare:].reshape(-1, ABREAST * width))
         block = np.concatenate([block[:spare], abreast.reshape(ABREAST, width)])
