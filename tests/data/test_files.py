@@ -189,3 +189,24 @@ def test_libsvm(first):
 def test_numbers_survive_their_separators(cents, marks):
     text = f"{cents / 100:,.2f}".translate({44: marks[0], 46: marks[1]})
     assert Cells("x", pa.chunked_array([[text]]), marks[1]).numbers()[0] == cents / 100
+
+
+@given(st.lists(st.integers(-2, 12), min_size=1, max_size=30), st.sampled_from([np.int8, np.int64]))
+def test_integers_have_the_same_levels_stored_as_written(numbers, dtype):
+    stored, written = (
+        Cells("y", pa.chunked_array([values])).levels for values in (np.array(numbers, dtype), list(map(str, numbers)))
+    )
+    assert stored.names == written.names == list(map(str, sorted(set(numbers))))
+    assert [int(stored.names[code]) for code in stored.codes] == numbers
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [("1,a,b,0", "Ragged row 302"), ("1e999,a,0", "'x', row 302"), ("1,a,0\n \n\n1e999,a,0", "'x', row 305")],
+)
+def test_a_fault_after_many_blocks_of_broken_lines_is_named_by_its_row(monkeypatch, last, message):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 500)
+    rows = "".join(f'{at % 7}.5,"{"ab"[at % 3 > 0]}\nc",{at % 2}\n' for at in range(300))
+    Path("saved.csv").write_text(f"x,note,y\n{rows}{last}\n")
+    with pytest.raises(jaxlogreg.InputError, match=message):
+        jaxlogreg.fit("saved.csv", "y")
