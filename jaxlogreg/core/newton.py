@@ -18,11 +18,13 @@ Flag = Annotated[Any, "one truth value"]
 
 SUFFICIENT_DECREASE = 1e-4  # Armijo's: the part of the promised gain that a step must deliver
 SHRINKAGE = (0.1, 0.5)  # the least and the most that remains of a rejected step
-SHORTEST_STEP = 1e-30  # below this part of a Newton step, the line search has failed
+MODEST_MOVE = 8  # of a logit: what each term may add to its own size, once a step has been rejected
+SHORTEST_STEP = 1e-30  # below this part of a modest step, the line search has failed
 VALUE_ROUNDING = 512  # in units of the precision: the relative error of a loss summed over many rows
 LOSS_ROUNDING = 16  # likewise, the absolute error of one row's loss
 MOST_CANCELLATION = 1 / 16  # of the precision's square root: the most error that cancelling terms may excuse
 MOST_EXPLAINED = 0.75  # of the labels' variance: so a first step is at most four times Newton's
+MOST_SHIFT = 5  # a discriminant that moves the intercept by more shows that a rare class is far from Gaussian
 
 
 class Terms(NamedTuple):
@@ -136,10 +138,11 @@ def review(state: State, evaluation: Evaluation, terms: Terms, stop: Stop) -> St
 
     theta = jnp.where(accepted, state.candidate, state.theta)
     gradient = jnp.where(accepted, terms.penalty.add_ridge(evaluation.gradient, state.candidate), state.gradient)
-    length = jnp.where(accepted, state.length, state.length * _shrinkage(objective - state.objective, promised))
+    shorter, modest = state.length * _shrinkage(objective - state.objective, promised), _modest_length(state, terms)
+    length = jnp.where(accepted, state.length, jnp.minimum(shorter, modest))
     remaining = residuals(gradient, theta, terms)
     converged = accepted & jnp.all(remaining <= stop.enough)
-    can_retreat = jnp.isfinite(state.objective) & (length > SHORTEST_STEP)
+    can_retreat = jnp.isfinite(state.objective) & (length > SHORTEST_STEP * modest)
     return state._replace(
         theta=theta,
         objective=jnp.where(accepted, objective, state.objective),
@@ -180,8 +183,10 @@ def lengthened(step: ByTerm, theta: ByTerm, gradient: ByTerm) -> ByTerm:
     """
     arrays = theta.__array_namespace__()
     explained = arrays.minimum(-(gradient * step).sum(), MOST_EXPLAINED)
-    shift = arrays.where(arrays.arange(theta.shape[1])[None, :] == 0, explained * arrays.sinh(theta[0, 0]), 0)
-    return (step + shift) / (1 - explained)
+    shift = explained * arrays.sinh(theta[0, 0]) / (1 - explained)
+    is_intercept = arrays.arange(theta.shape[1])[None, :] == 0
+    longer = step / (1 - explained) + arrays.where(is_intercept, shift, 0)
+    return arrays.where(arrays.abs(shift) < MOST_SHIFT, longer, step)
 
 
 def is_level(state: State, terms: Terms, stop: Stop) -> Flag:
@@ -208,6 +213,16 @@ def _rounding(state: State, reach: ByTerm) -> Scalar:
     precision = float(jnp.finfo(state.theta.dtype).eps)
     cancellation = jnp.minimum(precision * jnp.sum(jnp.abs(state.theta) * reach), MOST_CANCELLATION * precision**0.5)
     return precision * (VALUE_ROUNDING * jnp.abs(state.objective) + LOSS_ROUNDING) + cancellation
+
+
+def _modest_length(state: State, terms: Terms) -> Scalar:
+    """The part of the step that takes no term much beyond zero, or beyond twice its size.
+
+    Where a few rows decide a term and their probabilities are near 0 or 1, it has almost no curvature. Newton's step
+    may then be 1e200 times too long, which no number of halvings would mend.
+    """
+    allowed = jnp.abs(state.theta) + MODEST_MOVE / terms.reach
+    return jnp.minimum(jnp.min(allowed / jnp.abs(state.direction.step)), 1)
 
 
 def _shrinkage(rise: Scalar, promised: Scalar) -> Scalar:

@@ -17,7 +17,7 @@ from jaxlogreg.core.theta import outputs_of, unpack
 BLOCK_VALUES = 2**18  # bounds what a Hessian holds at once, whatever the number of rows
 LEAST_BLOCK_ROWS = 512
 LOOSEST_TOL = 1e-3  # separated classes move their logits by more, until their probabilities round to 1
-RAREST_SHARE = 1e-6  # keeps the start finite where a class has no rows
+ABSENT_SHARE = 1e-6  # keeps the start finite where a class has no rows
 
 
 class Minimum(NamedTuple):
@@ -94,9 +94,11 @@ def _intercepts_only(rows: Rows, classes: int) -> ByTerm:
     """A start that predicts each class's share of the rows."""
     nothing = jnp.zeros((outputs_of(classes), rows.X.shape[1] + 1), rows.X.dtype)
     known = rows.logits(unpack(nothing))
-    shares = jnp.sum(rows.weights[None, :] * model.targets(rows.observed.y, known), 1)
-    shares = jnp.clip(shares, RAREST_SHARE, 1 - RAREST_SHARE)
-    intercepts = jax.scipy.special.logit(shares) if model.is_binary(known) else jnp.log(shares)
+    targets = model.targets(rows.observed.y, known)
+    by_class = jnp.concatenate([1 - targets, targets]) if model.is_binary(known) else targets
+    shares = jnp.sum(rows.weights[None, :] * by_class, 1)
+    logs = jnp.log(jnp.where(shares > 0, shares, ABSENT_SHARE))
+    intercepts = logs[1:] - logs[:1] if model.is_binary(known) else logs
     if rows.observed.offset is not None:
         # An offset that moves every row is best undone, but not one that rules a class out for some of them.
         undone = intercepts - typical_values(known.T, rows.weights)[0]

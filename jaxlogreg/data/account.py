@@ -36,14 +36,15 @@ def account_of(
     """The notes are the decisions that change the answer."""
     y, classes = cases.y, list(map(str, schema.classes))
     counts = dict(zip(classes, np.bincount(y, minlength=len(classes)).tolist(), strict=True))
-    seen = np.bincount(y, np.maximum(cases.weights, 1), len(classes))  # a row may count many
     notes = [*origin.decisions(), *_about_columns(columns)]
     if not schema.target_is_probability:
         notes += _about_merges(labels.name, labels.levels.merged)
     if labels.gaps.any():
         notes.append(f"Rows whose label is blank, or a word for a gap such as NA, are not used: {labels.gaps.sum():,}.")
-    if len(counts) > 2 and (names := [classes[at] for at in np.flatnonzero(seen == 1)]):
-        notes.append(f"Only one row has the label {listing(names)}. If that is a slip, correct it.")
+    if len(counts) > 2:
+        seen = np.bincount(y, np.maximum(cases.weights, 1), len(classes))  # a row may count many
+        if names := [classes[at] for at in np.flatnonzero(seen == 1)]:
+            notes.append(f"Only one row has the label {listing(names)}. If that is a slip, correct it.")
     return {
         "rows_read": len(labels.values),
         "rows_used": len(y),

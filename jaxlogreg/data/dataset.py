@@ -120,7 +120,8 @@ def prepare(X: Any, arrays: Arrays, settings: Settings) -> Dataset:
     used = whole.as_counted_labels() if deals_counts and settings.resamples else whole
     used, split = splitting.split_cases(used, given.get("split"), deals_counts, data)
     training = used.among(split.train)
-    _refuse_untrained_classes(training, outcomes.classes)
+    if training is not whole:  # the classes were found in the whole
+        _refuse_untrained_classes(training, outcomes.classes)
 
     rules = surveyor.learn_rules(columns, training.row, training.weights, training.y)
     is_numbered = (isinstance(source, Numbers) and not source.open_ended) or not source.provenance.has_header

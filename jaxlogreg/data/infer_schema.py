@@ -92,8 +92,7 @@ def learn_classes(
     cells: Cells, rows: np.ndarray, positive: Label | None, baselines: list[str]
 ) -> tuple[list[Label], np.ndarray]:
     """The classes among `rows`, the positive one last, and the class of every row (0 if it has none)."""
-    is_long = len(cells.values) > GLANCED_ROWS  # and so would be slow to spell out, if its values all differed
-    if is_long and not cells.is_text and len(pc.unique(cells.values[:GLANCED_ROWS])) > MAX_CLASSES:
+    if not cells.is_text and _distinct_at_a_glance(cells) > MAX_CLASSES:
         raise _continuous(cells, f"more than {MAX_CLASSES}")
     codes, levels, _ = cells.levels
     counts = np.bincount(codes.take(rows), minlength=len(levels))
@@ -126,6 +125,12 @@ def learn_classes(
     place = np.zeros(len(levels) + 1, np.int32)
     place[seen] = range(len(seen))
     return labels, place.take(codes)
+
+
+def _distinct_at_a_glance(cells: Cells) -> int:
+    """The levels of a long column would be slow to spell out, if its values all differed."""
+    is_long = len(cells.values) > GLANCED_ROWS
+    return len(pc.unique(cells.values[:GLANCED_ROWS]) if is_long else cells.levels.names)
 
 
 def _refuse_stray_labels(cells: Cells, counts: np.ndarray, numeric: np.ndarray) -> None:

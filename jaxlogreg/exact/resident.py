@@ -19,8 +19,7 @@ from jaxlogreg.runtime.blocks import PlacedBlocks
 from jaxlogreg.runtime.design import power_of_two_under
 from jaxlogreg.runtime.stretch import Stretch
 
-BLOCK_ROWS = (512, 1024)
-LONG_ROWS = 4096  # from here on, the larger block wastes little on padding
+BLOCK_ROWS = 512
 LEAST_WIDTH, WIDTHS_AN_OCTAVE = 4, 4  # so that a search among sets of columns seldom compiles
 
 
@@ -37,9 +36,7 @@ def minimise(problem: Problem, stop: Stop, rounds: int, must_prove: bool) -> Min
     width = slabs.rounded_up(design.width, LEAST_WIDTH, WIDTHS_AN_OCTAVE)
     start = likelihood.with_baseline(starts.intercepts_only(problem))[0, :, :1]
     blocks = PlacedBlocks(design, likelihood.observed, likelihood.weights, likelihood.placement, width - design.width)
-    block_rows = BLOCK_ROWS[design.rows >= LONG_ROWS]
-    if design.rows > blocks.room(block_rows):
-        block_rows = 2 * power_of_two_under(design.rows)
+    block_rows = BLOCK_ROWS if design.rows <= blocks.room(BLOCK_ROWS) else 2 * power_of_two_under(design.rows)
     with jax.enable_x64(True), likelihood.placement.as_default():
         stretch = blocks.stretch(slice(0, design.rows), block_rows)._replace(weighting=problem.weighting[0])
         arrays = _run(stretch, _table(problem, stop, width), start, rounds, must_prove, problem.penalty.l1 is not None)

@@ -67,7 +67,7 @@ def intercepts_only(problem: Problem) -> Points:
     """For each trial, the point that predicts each class's share of its rows."""
     likelihood = problem.likelihood
     shares = class_totals(likelihood.weights, likelihood.observed.y, likelihood.classes)
-    log_shares = np.log(np.maximum(shares, ABSENT_CLASS / likelihood.design.rows))[problem.weighting]
+    log_shares = np.log(np.where(shares > 0, shares, ABSENT_CLASS / likelihood.design.rows))[problem.weighting]
     points = np.zeros(problem.shape)
     points[..., 0] = (log_shares - log_shares[:, :1])[:, -likelihood.outputs :]
     if likelihood.observed.offset is not None:

@@ -164,9 +164,8 @@ class Design:
         spans = self.spans(size)
         if len(spans) == 1 and not self.is_shared:
             return run(spans)
-        threads = min(
-            threads or (cores() if self.is_sparse else worth_sharing(len(self.held) * self.width)), len(spans)
-        )
+        worthwhile = cores() if self.is_sparse else worth_sharing(len(self.held) * self.width)
+        threads = min(threads or worthwhile, len(spans))
         shares = [spans[len(spans) * at // threads : len(spans) * (at + 1) // threads] for at in range(threads)]
         totals = reduce(merge, in_threads(run, shares, threads))
         if not self.is_shared:

@@ -86,9 +86,14 @@ class Bootstrap(Displayed):
 
     @property
     def notes(self) -> list[str]:
-        note = (
-            f"{self.failed.sum():,} replicates have no finite estimate: their rows are separated, or lack a class or "
-            "a level. Leaving them out makes the intervals too narrow; --firth or --l2 keeps most of them."
+        stalled = np.sum(self.fits.found.status == FitStatus.UNCONVERGED)
+        infinite = self.failed.sum() - stalled
+        losses = [
+            f"{infinite:,} replicates have no finite estimate: their rows are separated, or lack a class or a level. "
+            "Leaving them out makes the intervals too narrow; --firth or --l2 keeps most of them."
+        ] * bool(infinite)
+        losses += [f"{stalled:,} replicates did not converge, and are left out. A larger --l2 will cure that."] * bool(
+            stalled
         )
         drawn = (
             "The row weights are counts, so the observations that they count were resampled."
@@ -96,8 +101,8 @@ class Bootstrap(Displayed):
             else "Rows were resampled, each with its weight."
         )
         if self.origin.data.groups is not None:
-            return [note] * bool(self.failed.any()) + ["Whole groups were resampled."]
-        return [note] * bool(self.failed.any()) + [drawn] * bool(np.any(self.weights != 1))
+            return [*losses, "Whole groups were resampled."]
+        return losses + [drawn] * bool(np.any(self.weights != 1))
 
 
 def bootstrap(X: Any, y: Any = None, *, replicates: int = 1000, **settings: Any) -> Bootstrap:

@@ -210,3 +210,14 @@ def test_a_fault_after_many_blocks_of_broken_lines_is_named_by_its_row(monkeypat
     Path("saved.csv").write_text(f"x,note,y\n{rows}{last}\n")
     with pytest.raises(jaxlogreg.InputError, match=message):
         jaxlogreg.fit("saved.csv", "y")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("block_bytes", [2**14, 2**22])
+def test_a_quote_that_is_never_closed_in_a_long_file_is_named(monkeypatch, block_bytes):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", block_bytes)
+    rows = [f"{at % 7}.5,plain,{at % 2}\n" for at in range(30_000)]
+    rows[9998] = '1.5,"open,0\n'
+    Path("saved.csv").write_text("x,note,y\n" + "".join(rows))
+    with pytest.raises(jaxlogreg.InputError, match=r"[Rr]ow 10000\b.*quote is (probably )?not closed"):
+        jaxlogreg.fit("saved.csv", "y")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import linprog
 
-from jaxlogreg import InputError, SeparationError, fit
+from jaxlogreg import InputError, SeparationError, bootstrap, fit
 from jaxlogreg.exact import resident
 from tests.helpers import optimality, problem, terms
 
@@ -132,3 +132,22 @@ def test_a_weak_lasso_on_rescaled_copies_of_columns_takes_few_passes():
     X *= 10 ** np.random.default_rng(0).uniform(-3, 3, 300)
     model = fit(X, y, l1=1e-6, scale="none")
     assert optimality(X, y, model.coef, model.intercept, l1=1e-6) < 1e-9 and model.details["passes"] < 15
+
+
+@given(st.tuples(*[st.integers(1, 1000)] * 3), st.integers(3, 11))
+def test_a_table_of_very_rare_events_has_its_odds_ratio(counts, decades):
+    exposed_cases, exposed_others, cases = counts
+    model = fit([[1], [1], [0], [0]], [1, 0, 1, 0], weights=[*counts, 10**decades])
+    assert model.coef[0] == pytest.approx(np.log(exposed_cases / exposed_others * 10**decades / cases), abs=1e-7)
+
+
+def test_replicates_come_back_from_overshooting_a_rare_level_beside_collinear_columns():
+    X, y = problem(20_000, 30)
+    X = X[:, :1] + 1e-3 * X
+    X[:, 5], y[:4] = np.arange(len(y)) < 4, [0, 1, 1, 0]
+    drawn = [np.random.default_rng([0, replicate]).integers(len(y), size=len(y)) for replicate in range(40)]
+    has_both_classes = [set(y[rows[rows < 4]]) == {0, 1} for rows in drawn]
+    result = bootstrap(X, y, replicates=40)
+    assert (~result.failed).tolist() == has_both_classes
+    for at in np.flatnonzero(has_both_classes):
+        assert optimality(X[drawn[at]], y[drawn[at]], result.coef[at], result.intercept[at]) < 1e-9

@@ -5,6 +5,7 @@ from sklearn.metrics import log_loss
 
 import jaxlogreg
 from jaxlogreg.exact import engine
+from jaxlogreg.exact.problem import FitStatus
 from jaxlogreg.plan.weights import resample
 from tests.helpers import optimality, problem
 
@@ -77,3 +78,9 @@ def test_hundreds_of_replicates_share_their_first_pass_and_each_is_the_fit_of_it
     for replicate in (0, 70, 299):
         rows = np.random.default_rng([3, replicate]).integers(len(y), size=len(y))
         assert optimality(X[rows], y[rows], result.coef[replicate], result.intercept[replicate]) < 1e-10
+
+
+def test_a_replicate_that_stalls_is_not_said_to_have_no_estimate():
+    result = jaxlogreg.bootstrap(X, y, replicates=5)
+    result.fits.found.status[:2] = FitStatus.UNCONVERGED
+    assert "2 replicates did not converge" in repr(result) and "no finite estimate" not in repr(result)

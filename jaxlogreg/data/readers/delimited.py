@@ -136,10 +136,11 @@ def _table(names: list[str], rows: dict[int, list[str]], typed: Collection[str] 
 
 
 def _ragged(number: int, fields: int, layout: Layout, text: str) -> InputError:
+    is_open = text.count('"') % 2 and "\n" in text.strip()
+    remedy = f"Correct or remove it, and quote any value that contains {layout.separator!r}."
     return InputError(
         f"Ragged row {number}: it has {fields} fields, but the {'header' if layout.has_header else 'first row'} has "
-        f"{len(layout.names)}: {text!r:.80}. Correct or remove it, and quote any value that contains "
-        f"{layout.separator!r}."
+        f"{len(layout.names)}: {text!r:.80}. {'A quote is not closed. Close it.' if is_open else remedy}"
     )
 
 
@@ -161,8 +162,10 @@ def _parse(open_bytes: OpenBytes, layout: Layout, how: _Pass) -> Iterator[Table]
 
     def on_odd_row(row: Any) -> str:
         is_blank = not row.text.strip(f" \t\r\n\x1a{separator}")
-        # Arrow does not see a quote that follows a space.
-        fields = next(csv.reader(io.StringIO(row.text, None), delimiter=separator, skipinitialspace=True), [])
+        try:  # Arrow does not see a quote that follows a space
+            fields = next(csv.reader(io.StringIO(row.text, None), delimiter=separator, skipinitialspace=True), [])
+        except csv.Error:  # an open quote has made a field of the rest of the file
+            fields = []
         if not is_blank and len(fields) != len(names):
             ragged.append(row)
             return "error"
@@ -204,6 +207,11 @@ def _parse(open_bytes: OpenBytes, layout: Layout, how: _Pass) -> Iterator[Table]
             raise UnicodeError(str(error)) from None
         if how.is_at_once:
             raise _OddRowError from None
+        if "straddl" in str(error):
+            raise InputError(
+                f"Row {first}, or one soon after it, runs on for over {BLOCK_BYTES:,} bytes, so a quote is probably "
+                "not closed. Close it."
+            ) from None
         raise
 
 
