@@ -5,6 +5,7 @@ Between neighbouring strengths only a few terms enter or leave.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -19,7 +20,8 @@ RUNG = np.log(2)  # each rung halves the strength, at most
 MOST_RUNGS = 40
 FEW_ROWS = 4  # for each coefficient
 RUNG_ROUNDS = 25
-RUNG_TOL = 0.15  # of the strength
+RUNG_TOL = 0.25  # of the strength
+SHARED_RUNG_TOL = 0.15  # where other trials will start from the rungs
 STRIDES = (4, 2)  # along a path, every fourth trial is solved first, and then every second
 
 
@@ -67,11 +69,12 @@ def _descend(problem: Problem, top: Points) -> Points:
     above_weakest = (heights - heights[weakest][path_of]) / np.maximum(depths[path_of], np.finfo(float).eps)
     places = rungs * (1 - above_weakest).clip(0)
 
+    roughly = partial(_roughly, SHARED_RUNG_TOL if len(problem) > len(paths) else RUNG_TOL)
     found, before = np.zeros_like(top), point
     for rung in range(rungs + 1):
         if rung:
             factors = np.exp(depths * (1 - rung / rungs))
-            before, point = point, _settle(climbers, factors, _straight_on(before, point))
+            before, point = point, _settle(climbers, factors, _straight_on(before, point), roughly)
         near = np.flatnonzero(np.abs(places - rung) < 1)
         found[near] += (1 - np.abs(places[near] - rung))[:, None, None] * point[path_of[near]]
     return found
@@ -90,16 +93,16 @@ def _straight_on(before: Points, point: Points) -> Points:
     return np.asarray(guess)
 
 
-def _settle(climbers: Problem, factors: np.ndarray, guess: Points) -> Points:
+def _settle(climbers: Problem, factors: np.ndarray, guess: Points, roughly: Minimise) -> Points:
     """Rough minima, with each l1 multiplied by its factor."""
     l1 = climbers.penalty.l1 * factors[:, None, None]
     rung = replace(climbers, terms=climbers.terms._replace(penalty=climbers.penalty._replace(l1=l1)))
-    screened = screening.solve(rung, guess, _roughly)
-    return _roughly(rung, guess) if screened is None else screened
+    screened = screening.solve(rung, guess, roughly)
+    return roughly(rung, guess) if screened is None else screened
 
 
-def _roughly(rung: Problem, guess: Points) -> Points:
-    enough = RUNG_TOL * (rung.penalty.l1 / rung.terms.unit)[..., -1:]
+def _roughly(tol: float, rung: Problem, guess: Points) -> Points:
+    enough = tol * (rung.penalty.l1 / rung.terms.unit)[..., -1:]
     stop = Stop(enough, needed=-1.0, small_step=0.0, noisy_step=0.0)
     return streamed.minimise(rung, guess, WideSteps(rung), stop, RUNG_ROUNDS).points
 
