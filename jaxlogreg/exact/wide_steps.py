@@ -59,8 +59,9 @@ class WideSteps:
 
         # Small sets share their passes, and large ones the cores. Processes must sum their Hessians in one order.
         small = [at for at, terms in sets.items() if len(terms) <= SMALL_SET]
-        for start in range(0, len(small), SLAB):
-            take_steps(small[start : start + SLAB])
+        together = SLAB if shape[1] == 1 else 1  # with more classes, a trial holds a matrix for each pair
+        for start in range(0, len(small), together):
+            take_steps(small[start : start + together])
         threads = 1 if problem.design.is_shared else min(cores(), MOST_THREADS)
         in_threads(take_steps, [[at] for at, terms in sets.items() if len(terms) > SMALL_SET], threads)
         if (large := free.any((1, 2))).any():
