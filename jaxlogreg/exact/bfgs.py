@@ -3,7 +3,7 @@
 Each function is for one trial. A lesson is a move and the change of gradient that it met.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,13 +14,6 @@ from jaxlogreg.core.batching import in_turn_on_a_cpu
 
 SOUND_CURVATURE = 1e-3  # a move is ignored if it met less than this part of the curvature that was expected
 LEAST_CURVATURE = 1e-25  # or if its change of gradient is all rounding
-
-
-class Lessons(NamedTuple):
-    """The latest lessons, newest first. One that is all zeros teaches nothing."""
-
-    moves: Any
-    changes: Any
 
 
 def is_sound(found: Any, expected: Any) -> Any:
@@ -40,7 +33,8 @@ def corrected(hessian: Array, move: Array, change: Array) -> tuple[Array, None]:
 def factor_and_step(held: Array, is_new: Array, moves: Array, changes: Array, gradient: Array) -> tuple[Array, Array]:
     """The step of the corrected Hessian, by the two-loop recursion, which needs only the factor of the true one.
 
-    `held` is that factor or, if it `is_new`, the Hessian itself.
+    `held` is that factor or, if it `is_new`, the Hessian itself. The lessons come newest first, and one that is all
+    zeros teaches nothing.
     """
     curvatures = jnp.sum(moves * changes, 1)
     lessons = moves, changes, jnp.where(curvatures > 0, 1 / curvatures, 0)

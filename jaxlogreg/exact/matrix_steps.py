@@ -59,7 +59,7 @@ class MatrixSteps:
         self._age = np.full(count, -1)  # steps since the Hessian was true
         self._steepness, self._move = np.full((2, count), np.inf)
         self._last_theta, self._last_gradient = np.full((2, count, size), np.nan)
-        self._lessons = bfgs.Lessons(*np.zeros((2, count, LESSONS, size)))
+        self._lessons = np.zeros((2, count, LESSONS, size))  # the latest moves, and their changes of gradient
 
     def propose(self, state: State, trials: np.ndarray) -> Proposal:
         theta, gradient = (values.reshape(len(values), -1) for values in (state.theta, state.gradient))
@@ -97,9 +97,7 @@ class MatrixSteps:
         """Give these trials their true Hessians, and return them."""
         self._held[trials] = hessians = self._with_ridge(self._problem.hessians(state.theta[trials], trials), trials)
         self._diagonals[trials], self._has_hessian[trials] = hessians.diagonal(0, 1, 2), True
-        self._age[trials], self._last_theta[trials] = 0, np.nan
-        for part in self._lessons:
-            part[trials] = 0
+        self._age[trials], self._last_theta[trials], self._lessons[:, trials] = 0, np.nan, 0
         return hessians
 
     def _smooth_steps(self, trials: np.ndarray, theta: np.ndarray, gradient: np.ndarray, length: Any) -> np.ndarray:

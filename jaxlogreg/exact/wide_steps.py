@@ -1,6 +1,5 @@
 """Newton steps that form no matrix over all terms: a working set if the lasso allows one, else conjugate gradients."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -71,8 +70,8 @@ class WideSteps:
 
     def _l1(self, trial: int) -> np.ndarray:
         """The lasso's strength for each term of the flattened point."""
-        l1, shape = self._problem.penalty.l1, self._problem.shape[1:]
-        return np.zeros(math.prod(shape)) if l1 is None else l1[trial].repeat(shape[0], 0).ravel()
+        l1 = self._problem.penalty.l1
+        return np.broadcast_to(0.0 if l1 is None else l1[trial], self._problem.shape[1:]).ravel()
 
     def _growth(self, point: Points) -> float:
         """An optimum has no more terms than rows, and a larger set would only be singular."""

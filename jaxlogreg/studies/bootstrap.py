@@ -87,22 +87,22 @@ class Bootstrap(Displayed):
     @property
     def notes(self) -> list[str]:
         stalled = np.sum(self.fits.found.status == FitStatus.UNCONVERGED)
-        infinite = self.failed.sum() - stalled
-        losses = [
-            f"{infinite:,} replicates have no finite estimate: their rows are separated, or lack a class or a level. "
-            "Leaving them out makes the intervals too narrow; --firth or --l2 keeps most of them."
-        ] * bool(infinite)
-        losses += [f"{stalled:,} replicates did not converge, and are left out. A larger --l2 will cure that."] * bool(
-            stalled
-        )
+        notes = []
+        if infinite := self.failed.sum() - stalled:
+            notes.append(
+                f"{infinite:,} replicates have no finite estimate: their rows are separated, or lack a class or a "
+                "level. Leaving them out makes the intervals too narrow; --firth or --l2 keeps most of them."
+            )
+        if stalled:
+            notes.append(f"{stalled:,} replicates did not converge, and are left out. A larger --l2 will cure that.")
         drawn = (
             "The row weights are counts, so the observations that they count were resampled."
             if self.origin.data.deals_counts
             else "Rows were resampled, each with its weight."
         )
         if self.origin.data.groups is not None:
-            return [*losses, "Whole groups were resampled."]
-        return losses + [drawn] * bool(np.any(self.weights != 1))
+            return [*notes, "Whole groups were resampled."]
+        return notes + [drawn] * bool(np.any(self.weights != 1))
 
 
 def bootstrap(X: Any, y: Any = None, *, replicates: int = 1000, **settings: Any) -> Bootstrap:
