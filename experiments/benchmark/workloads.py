@@ -1,10 +1,15 @@
 """The benchmark's data, and the one measure of accuracy that every solver is held to."""
 
+from functools import partial
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 from scipy.special import expit, softmax
+
+CLASSES_A_FAMILY = 5
 
 Data = tuple[Any, np.ndarray]
 
@@ -31,6 +36,32 @@ def correlated(rows: int, columns: int, nonzero: int | None = None, classes: int
         return X, np.argmax(2 * logits / logits.std() + random.gumbel(size=logits.shape), 1)
     weights = truth.standard_normal(columns) * (truth.permutation(columns) < (nonzero or columns))
     return X, _labels(X @ weights, random)
+
+
+def embeddings(rows: int, columns: int, classes: int) -> Data:
+    X, y = embeddings_on_device(rows, columns, classes)
+    return np.array(X), y
+
+
+def embeddings_on_device(rows: int, columns: int, classes: int) -> tuple[jax.Array, np.ndarray]:
+    """Rows of unit length in float32, like an encoder's: the spectrum falls, and classes come in confusable families.
+
+    Independent Gaussian columns would converge far sooner than real embeddings do.
+    """
+    y = np.random.default_rng(0).permutation(rows) % classes
+    return _embedded(jax.random.key(0), y, columns, classes), y
+
+
+@partial(jax.jit, static_argnums=(2, 3))
+def _embedded(key: jax.Array, y: jax.Array, columns: int, classes: int) -> jax.Array:
+    def normal(number: int, rows: int) -> jax.Array:
+        return jax.random.normal(jax.random.fold_in(key, number), (rows, columns), jnp.float32)
+
+    family = jnp.arange(classes) // CLASSES_A_FAMILY
+    centres = 0.7 * normal(0, 1) + 0.6 * normal(1, classes)[family] + 0.3 * normal(2, classes)
+    spectrum = (8 + jnp.arange(columns, dtype=jnp.float32)) ** -1.0
+    X = ((centres[y] + normal(3, len(y))) * spectrum) @ normal(4, columns)
+    return X / jnp.linalg.norm(X, axis=1, keepdims=True)
 
 
 def scattered(rows: int, columns: int, entries: int) -> Data:

@@ -13,19 +13,19 @@ from jaxlogreg.core.rows import Observed, Rows
 from jaxlogreg.errors import InputError
 
 
-class Objective(NamedTuple):
+class Inputs(NamedTuple):
     """Everything that defines an objective, in one precision. The strengths are (1, columns)."""
 
     rows: Rows
     penalty: Penalty
 
 
-def has_lasso(l1: Any) -> bool:
-    """Whether `l1` can be other than zero. A traced value may be anything."""
-    return not isinstance(l1, int | float | np.number) or bool(l1 != 0)
+def may_be_positive(strength: Any) -> bool:
+    """Whether a strength can be other than zero. A traced value may be anything."""
+    return not isinstance(strength, int | float | np.number) or bool(strength != 0)
 
 
-def objective_of(X: Any, y: Any, weights: Any, offset: Any, l1: Any, l2: Any, classes: int) -> Objective:
+def inputs_of(X: Any, y: Any, weights: Any, offset: Any, l1: Any, l2: Any, classes: int) -> Inputs:
     """Check the shapes, and bring every input to X's precision. The weights come out summing to 1."""
     X = _matrix(X)
     (rows, columns), dtype = X.shape, X.dtype
@@ -49,15 +49,13 @@ def objective_of(X: Any, y: Any, weights: Any, offset: Any, l1: Any, l2: Any, cl
     # A total below zero must not turn negative weights into valid ones.
     shares = row_weights / jnp.abs(row_weights.sum())
     penalty = Penalty(None if l1 is None else strength("l1", l1), strength("l2", l2))
-    return Objective(Rows(X, Observed(labels, known), shares), penalty)
+    return Inputs(Rows(X, Observed(labels, known), shares), penalty)
 
 
-def is_meaningful(objective: Objective, classes: int) -> Bool[Array, ""]:
+def is_meaningful(inputs: Inputs, classes: int) -> Bool[Array, ""]:
     """Whether the labels are classes or probabilities, and no weight or strength is negative."""
-    amounts = jax.tree.leaves((objective.rows.weights, objective.penalty))
-    return (
-        model.are_labels(objective.rows.observed.y, classes) & jnp.stack([jnp.all(each >= 0) for each in amounts]).all()
-    )
+    amounts = jax.tree.leaves((inputs.rows.weights, inputs.penalty))
+    return model.are_labels(inputs.rows.observed.y, classes) & jnp.stack([jnp.all(each >= 0) for each in amounts]).all()
 
 
 def require_count(name: str, value: Any, least: int) -> None:

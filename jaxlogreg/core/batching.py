@@ -11,7 +11,7 @@ Found = TypeVar("Found")
 
 
 def in_turn_on_a_cpu(function: Callable[..., Found]) -> Callable[..., Found]:
-    """The function, which `vmap` then runs lane by lane on a CPU, and all at once elsewhere.
+    """The function, which `vmap` then runs one at a time on a CPU, and all at once elsewhere.
 
     It cannot be differentiated in reverse, so it belongs inside a rule that supplies the derivative.
     """
@@ -21,8 +21,8 @@ def in_turn_on_a_cpu(function: Callable[..., Found]) -> Callable[..., Found]:
     def rule(size: int, is_batched: list[Any], *arguments: Any) -> tuple[Any, Any]:
         axes = tuple(jax.tree.map(lambda batched: 0 if batched else None, is_batched))
 
-        def one(lane: Array) -> Any:
-            own = jax.tree.map(lambda batched, part: part[lane] if batched else part, tuple(is_batched), arguments)
+        def one(number: Array) -> Any:
+            own = jax.tree.map(lambda batched, part: part[number] if batched else part, tuple(is_batched), arguments)
             return mapped(*own)
 
         found = jax.lax.platform_dependent(
@@ -31,3 +31,11 @@ def in_turn_on_a_cpu(function: Callable[..., Found]) -> Callable[..., Found]:
         return found, jax.tree.map(lambda _: True, found)
 
     return mapped
+
+
+def for_each_trial(function: Callable[..., Found], *arguments: Any) -> Found:
+    """`jax.vmap` of work that factorises matrices. A lone trial does without it, which halves the tracing."""
+    if len(jax.tree.leaves(arguments)[0]) > 1:
+        return jax.vmap(in_turn_on_a_cpu(function))(*arguments)
+    found = function(*jax.tree.map(lambda values: jax.lax.squeeze(values, [0]), arguments))
+    return jax.tree.map(lambda values: jax.lax.expand_dims(values, [0]), found)

@@ -29,7 +29,7 @@ class _Search(NamedTuple):
 
 
 def newton_step(
-    hessian: Float[Array, "size size"], gradient: Vector, theta: Vector, l1: Vector
+    hessian: Float[Array, "size size"], gradient: Vector, theta: Vector, l1: Vector, is_needed: Any = True
 ) -> tuple[Vector, Bool[Array, ""]]:
     """The Δ that minimises gradient·Δ + ΔᵀHΔ/2 + Σ l1·|θ + Δ|, and whether the search for it finished."""
     penalty = Penalty(l1, None)
@@ -37,20 +37,20 @@ def newton_step(
     def slope_at(target: Vector) -> Vector:
         return penalty.least_subgradient(gradient + jnp.matmul(hessian, target - theta, precision="highest"), target)
 
-    def eagerness(search: _Search, slope: Vector) -> Vector:
-        """For each term at zero that would gain by entering, its slope relative to its strength."""
+    def violations(search: _Search, slope: Vector) -> Vector:
+        """The KKT violation of each term at zero that may enter: its slope, relative to its strength."""
         relative = jnp.abs(slope) / jnp.where(l1 > 0, l1, 1)
         waiting = (l1 > 0) & (search.target == 0) & ~search.barred
         return jnp.where(waiting & (relative > ROUNDING * jnp.finfo(theta.dtype).eps), relative, 0)
 
     def is_finished(search: _Search) -> Array:
-        return search.is_settled & ~jnp.any(eagerness(search, slope_at(search.target)) > 0)
+        return search.is_settled & ~jnp.any(violations(search, slope_at(search.target)) > 0)
 
     def swap(search: _Search) -> _Search:
         target, slope = search.target, slope_at(search.target)
-        eager = eagerness(search, slope)
+        violation = violations(search, slope)
         # Terms enter only from a settled target, so that the set cannot outgrow the rank by much.
-        entering = search.is_settled & (eager > 0) & (eager >= ENTRY * eager.max())
+        entering = search.is_settled & (violation > 0) & (violation >= ENTRY * violation.max())
         free = (target != 0) | (l1 == 0) | entering
         signs = penalty.orthant(slope, target)
         move = -linear.factorise(linear.restrict(hessian, free)).solve(jnp.where(free, slope, 0))
@@ -67,7 +67,7 @@ def newton_step(
 
     start = _Search(theta, jnp.zeros_like(theta, bool), jnp.array(False), jnp.int32(0))
     most = len(theta) + SPARE_SWAPS
-    search = jax.lax.while_loop(lambda search: ~is_finished(search) & (search.swaps < most), swap, start)
+    search = jax.lax.while_loop(lambda now: is_needed & ~is_finished(now) & (now.swaps < most), swap, start)
     return search.target - theta, search.swaps < most
 
 
@@ -81,5 +81,5 @@ def best_crossing(hessian: Any, slope: Any, start: Any, move: Any, signs: Any) -
     lengths = arrays.concat([reaches_zero.min(keepdims=True), arrays.asarray(TRIED_LENGTHS, start.dtype)])[:, None]
     changes = arrays.where(lengths >= reaches_zero[None, :], -start[None, :], lengths * move[None, :])
     with jax.default_matmul_precision("highest"):
-        bent = changes @ hessian
-    return start + changes[(changes * (slope[None, :] + bent / 2)).sum(1).argmin()]
+        products = changes @ hessian
+    return start + changes[(changes * (slope[None, :] + products / 2)).sum(1).argmin()]

@@ -24,10 +24,6 @@ class Factor(NamedTuple):
     def inverse(self) -> Float[Array, "size size"]:
         return self.scale[:, None] * _cho_solve(self.lower, jnp.diag(self.scale))
 
-    def unscaled(self) -> Float[Array, "size size"]:
-        """The Cholesky factor of the matrix itself."""
-        return self.lower / self.scale[:, None]
-
     def log_determinant(self) -> Float[Array, ""]:
         return 2 * jnp.sum(jnp.log(jnp.diagonal(self.lower)) - jnp.log(self.scale))
 
@@ -62,6 +58,12 @@ def is_definite(matrix: Float[Array, "size size"], margin: Array | float) -> Boo
     """Whether every eigenvalue of the equilibrated matrix exceeds `margin`."""
     scaled, _ = equilibrate(matrix)
     return jnp.isfinite(_cholesky(add_diagonal(scaled, -margin))[-1, -1])
+
+
+@in_turn_on_a_cpu
+def qr(matrix: Float[Array, "tall wide"]) -> tuple[Float[Array, "tall wide"], Float[Array, "wide wide"]]:
+    basis, triangle = jnp.linalg.qr(matrix)
+    return basis, triangle
 
 
 def add_diagonal(matrix: Float[Array, "size size"], diagonal: Array | float) -> Float[Array, "size size"]:

@@ -47,14 +47,63 @@ def slopes(loss: Loss, z: Logits, y: Array) -> Logits:
     return jax.grad(lambda z: values(loss, z, y).sum())(z)
 
 
+def total_and_slopes(z: Logits, y: Array, weights: Array, loss: Loss = CROSS_ENTROPY) -> tuple[Array, Logits]:
+    """Σ weight·loss, and its derivative with respect to each logit."""
+    if loss == CROSS_ENTROPY and not model.is_binary(z) and y.ndim == 1:
+        return _of_class_numbers(z, y.astype(jnp.int32), weights)
+    return jnp.vdot(weights, values(loss, z, y), precision="highest"), weights[None, :] * slopes(loss, z, y)
+
+
+def _of_class_numbers(z: Logits, y: Array, weights: Array) -> tuple[Array, Logits]:
+    """Softmax's loss and slopes from one exponential a logit. 1 − h[y] is the sum of the others, to keep its digits."""
+    greatest = jax.lax.stop_gradient(z.max(0, keepdims=True))
+    is_own = jnp.arange(len(z), dtype=y.dtype)[:, None] == y[None, :]
+    own = jnp.take_along_axis(z, y[None, :], 0, mode="clip") - greatest
+    others = jnp.where(is_own, 0, jnp.exp(z - greatest))
+    of_others = others.sum(0, keepdims=True)
+    of_all = of_others + jnp.exp(own)
+    value = jnp.vdot(weights, jnp.log(of_all) - own, precision="highest")
+    return value, jnp.where(is_own, -of_others, others) * (weights[None, :] / of_all)
+
+
+def total(z: Logits, y: Array, weights: Array) -> Array:
+    return total_and_slopes(z, y, weights)[0]
+
+
+def slope_changes(z: Logits, y: Array, weights: Array, change: Logits) -> Logits:
+    """How the slopes change with the logits: weight·h·(1 − h)·change, or weight·(diag(h) − h·hᵀ)·change."""
+    return jax.jvp(lambda z: total_and_slopes(z, y, weights)[1], (z,), (change,))[1]
+
+
+def curvature_along(z: Logits, y: Array, weights: Array, change: Logits) -> Array:
+    """The second derivative of the total along a change of the logits."""
+    return jnp.vdot(change, slope_changes(z, y, weights, change), precision="highest")
+
+
+def largest_move(z: Logits, y: Array, weights: Array, change: Logits) -> Array:
+    """The largest change of a logit that has weight, relative to that logit or to 1.
+
+    Unlike the gradient, this stays large while the classes are separated, or an outlier is still sliding away.
+    """
+    if not model.is_binary(z):  # softmax sees only each logit's distance from the greatest
+        likeliest = z.argmax(0, keepdims=True)
+        z, change = (each - jnp.take_along_axis(each, likeliest, 0) for each in (z, change))
+    return jnp.max(jnp.where(weights[None, :] > 0, jnp.abs(change) / (1 + jnp.abs(z)), 0))
+
+
 def variances(z: Logits, y: Array, weights: Array) -> Logits:
     """weight·h·(1 − h) for each output, which is the diagonal of a row's curvature."""
     h = model.class_probabilities(z)
     return _with_label_mass(weights, y) * (h[:1] * h[1:] if model.is_binary(z) else h * (1 - h))
 
 
+def root_weighted_probabilities(z: Logits, y: Array, weights: Array) -> Logits:
+    """√weight·h, whose products are the curvatures between two classes."""
+    return jnp.sqrt(_with_label_mass(weights, y)) * model.class_probabilities(z)
+
+
 def pair_curvatures(z: Logits, y: Array, weights: Array) -> Float[Array, "pairs rows"]:
-    """weight·h[a]·h[b] for each pair of classes a < b, from which `derivatives.join_pairs` builds the Hessian."""
+    """weight·h[a]·h[b] for each pair of classes a < b, from which `passes.join_pairs` builds the Hessian."""
     return _with_label_mass(weights, y) * _pair_products(model.class_probabilities(z))
 
 

@@ -16,6 +16,11 @@ class Penalty(NamedTuple):
     def value(self, theta: Array) -> Array:
         return model.penalty(theta, 0.0 if self.l1 is None else self.l1, self.l2)
 
+    def by_term(self, theta: Array) -> Array:
+        """Each term's part of `value`."""
+        ridge = self.l2 / 2 * theta**2
+        return ridge if self.l1 is None else ridge + self.l1 * abs(theta)
+
     def add_ridge(self, gradient: Array, theta: Array) -> Array:
         """The gradient of the smooth part of the objective, from that of the loss."""
         return gradient + self.l2 * theta
@@ -36,19 +41,3 @@ class Penalty(NamedTuple):
         arrays = slope.__array_namespace__()
         signs = arrays.where(theta == 0, -arrays.sign(slope), arrays.sign(theta))
         return arrays.where(self.l1 > 0, signs, 0)
-
-
-def centre_classes(theta: Any, penalty: Penalty) -> Any:
-    """Of the optima θ (..., classes, terms) that predict as this one does, the one of least norm.
-
-    Softmax ignores a shift of one term in every class. A lasso confines that shift to the span between the two
-    middle values, and with a ridge beside it, leaves none.
-    """
-    arrays = theta.__array_namespace__()
-    mean = theta.mean(-2, keepdims=True)
-    if penalty.l1 is None:
-        return theta - mean
-    ordered, classes = arrays.sort(theta, axis=-2), theta.shape[-2]
-    lower, upper = ordered[..., (classes - 1) // 2, None, :], ordered[..., classes // 2, None, :]
-    under_lasso = arrays.where(penalty.l2 > 0, 0, arrays.clip(mean, lower, upper))
-    return theta - arrays.where(penalty.l1 > 0, under_lasso, mean)

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxlogreg.core import arguments, implicit, penalties, search
-from jaxlogreg.core.arguments import Objective
+from jaxlogreg.core import arguments, implicit, shifts, single
+from jaxlogreg.core.arguments import Inputs
+from jaxlogreg.core.plan import Family
+from jaxlogreg.core.single import Settings
 from jaxlogreg.core.theta import unpack
 from jaxlogreg.model import Params
-
-MAX_STEPS = 100  # ordinary fits take under 15, and an outlier of 1e13 takes about 65
 
 
 class Solution(NamedTuple):
@@ -23,7 +23,7 @@ class Solution(NamedTuple):
         params: The minimum, or NaN if `converged` is false.
         converged: Whether the minimum exists and was reached.
         residual: The largest component of the least subgradient at the last point, which is zero at a minimum.
-        steps: The number of Newton steps tried.
+        steps: The number of steps tried.
     """
 
     params: Params
@@ -42,9 +42,9 @@ def solve(
     classes: int = 2,
     *,
     tol: ArrayLike | None = None,
-    max_steps: int = MAX_STEPS,
+    max_steps: int | None = None,
 ) -> Solution:
-    """The exact minimum of Σ weight·(−log h[y]) / Σ weight + Σ l1·|w| + Σ (l2/2)·w², by Newton's method.
+    """The exact minimum of Σ weight·(−log h[y]) / Σ weight + Σ l1·|w| + Σ (l2/2)·w².
 
     It works under `jit`, `vmap`, `lax.map`, `grad` and `jvp`. Derivatives are implicit: they differentiate the
     condition for a minimum, not the steps that led there. It never raises on values. Where there is no minimum, or
@@ -60,8 +60,9 @@ def solve(
         offset: A known part of each logit: (rows,) for two classes, and (rows, classes) for more.
         classes: The number of classes. It is static.
         tol: The fit ends with the first step that moves no logit z by more than tol·(1 + |z|). Such a step leaves
-            an error of about tol², so the default is the square root of the precision.
-        max_steps: The most steps to try. It is static.
+            an error of about tol², so the default is the square root of the precision. With over 1,000
+            coefficients, L-BFGS takes the steps, and ends when the slopes are under tol² of each column's size.
+        max_steps: The most steps to try: by default 100 of Newton's method, or 10,000 of L-BFGS. It is static.
 
     >>> X, y = jnp.array([[0.0], [0.0], [1.0], [1.0], [1.0]]), jnp.array([0, 1, 0, 1, 1])
     >>> round(float(jnp.exp(solve(X, y).params.coef[0])), 3)  # the odds go from 1:1 to 2:1
@@ -71,27 +72,30 @@ def solve(
     """
     arguments.refuse_tables(X)
     arguments.require_count("classes", classes, 2)
-    arguments.require_count("max_steps", max_steps, 1)
-    lasso = l1 if arguments.has_lasso(l1) else None
-    return _solve(*map(arguments.as_array, (X, y, weights, offset, lasso, l2, tol)), classes, max_steps)
+    if max_steps is not None:
+        arguments.require_count("max_steps", max_steps, 1)
+    family = Family.LASSO if arguments.may_be_positive(l1) else Family.RIDGE
+    family = family if arguments.may_be_positive(l1) or arguments.may_be_positive(l2) else Family.UNPENALISED
+    lasso = l1 if family is Family.LASSO else None
+    return _solve(*map(arguments.as_array, (X, y, weights, offset, lasso, l2, tol)), classes, family, max_steps)
 
 
-@partial(jax.jit, static_argnames=("classes", "max_steps"))
-def _solve(X: Any, y: Any, weights: Any, offset: Any, l1: Any, l2: Any, tol: Any, classes: int, max_steps: int) -> Any:
-    objective = arguments.objective_of(X, y, weights, offset, l1, l2, classes)
-    rows, is_meaningful = objective.rows, arguments.is_meaningful(objective, classes)
-    centre = jax.lax.stop_gradient(search.typical_values(rows.X, rows.weights))
+@partial(jax.jit, static_argnames=("classes", "family", "max_steps"))
+def _solve(
+    X: Any, y: Any, weights: Any, offset: Any, l1: Any, l2: Any, tol: Any, classes: int, family: Family, max_steps: Any
+) -> Solution:
+    inputs = arguments.inputs_of(X, y, weights, offset, l1, l2, classes)
+    rows, is_meaningful = inputs.rows, arguments.is_meaningful(inputs, classes)
+    centre = jax.lax.stop_gradient(single.typical_values(rows.X, rows.weights))
     # The intercept is a term with no penalty.
-    penalty = jax.tree.map(lambda strength: jnp.pad(strength, ((0, 0), (1, 0))), objective.penalty)
-    centred = Objective(rows._replace(X=rows.X - centre), penalty)
-    found = implicit.minimum(centred, centre, is_meaningful, tol, classes, max_steps)
+    penalty = jax.tree.map(lambda strength: jnp.pad(strength, ((0, 0), (1, 0))), inputs.penalty)
+    settings = Settings(
+        classes, family, has_one_strength=jnp.ndim(l2) == jnp.ndim(0 if l1 is None else l1) == 0, max_steps=max_steps
+    )
+    found = implicit.minimum(Inputs(rows._replace(X=rows.X - centre), penalty), centre, is_meaningful, tol, settings)
 
     coef = found.theta[:, 1:]
     theta = jnp.concatenate([found.theta[:, :1] - jnp.sum(coef * centre, 1, keepdims=True), coef], 1)
-    if classes > 2:
-        # As in `fit`: a penalty treats all classes alike, and with none, the first is the baseline.
-        is_penalised = jnp.stack([strength.any() for strength in jax.tree.leaves(penalty)]).any()
-        theta = jnp.where(is_penalised, penalties.centre_classes(theta, penalty), theta - theta[:1])
     # Adding NaN, where a selection would hide it, lets a failure reach the derivatives too.
-    theta = theta + jnp.where(found.converged, 0, jnp.nan).astype(theta.dtype)
+    theta = shifts.as_answer(theta, penalty) + jnp.where(found.converged, 0, jnp.nan).astype(theta.dtype)
     return Solution(unpack(theta), found.converged, found.residual, found.steps)

@@ -72,12 +72,12 @@ def train(
     [0.5, 2.0]
     """
     _check_statics(X, optimizer, steps, batch_size, classes)
-    lasso = l1 if arguments.has_lasso(l1) else None
-    objective = arguments.objective_of(X, y, weights, offset, lasso, l2, classes)
-    rows, total = objective.rows, len(objective.rows.X)
+    lasso = l1 if arguments.may_be_positive(l1) else None
+    inputs = arguments.inputs_of(X, y, weights, offset, lasso, l2, classes)
+    rows, total = inputs.rows, len(inputs.rows.X)
     first = _checked_start(start, rows.X, classes)
-    first = jax.tree.map(lambda part: part + jnp.where(arguments.is_meaningful(objective, classes), 0, jnp.nan), first)
-    penalty = jax.tree.map(lambda strength: jnp.broadcast_to(strength[0], first.coef.shape), objective.penalty)
+    first = jax.tree.map(lambda part: part + jnp.where(arguments.is_meaningful(inputs, classes), 0, jnp.nan), first)
+    penalty = jax.tree.map(lambda strength: jnp.broadcast_to(strength[0], first.coef.shape), inputs.penalty)
     size = min(batch_size or total, total)
 
     @jax.checkpoint  # a gradient then keeps only the parameters of each step, not its rows

@@ -12,8 +12,9 @@ from jaxlogreg.data.schema import Kind, Label, Rule, read_numbers
 from jaxlogreg.errors import InputError, listing, suggestion
 
 MAX_LEVELS = 100_000
-MAX_CLASSES = 200
-GLANCED_ROWS = 20_000
+MAX_CLASSES = 25_000
+MOST_SLIPS = 200  # lone labels that are compared with the common ones
+GLANCED_ROWS = 2 * MAX_CLASSES
 FLAGGED_GAPS = 10
 LEAK_ROWS = 20_000
 
@@ -93,7 +94,7 @@ def learn_classes(
 ) -> tuple[list[Label], np.ndarray]:
     """The classes among `rows`, the positive one last, and the class of every row (0 if it has none)."""
     if not cells.is_text and _distinct_at_a_glance(cells) > MAX_CLASSES:
-        raise _continuous(cells, f"more than {MAX_CLASSES}")
+        raise _continuous(cells, f"more than {MAX_CLASSES:,}")
     codes, levels, _ = cells.levels
     counts = np.bincount(codes.take(rows), minlength=len(levels))
     seen = [int(at) for at in np.flatnonzero(counts)]
@@ -109,7 +110,7 @@ def learn_classes(
         raise _continuous(cells, f"{len(seen):,}")
     if len(seen) > MAX_CLASSES:
         raise InputError(
-            f"The target {cells.name!r} has {len(seen):,} classes; the limit is {MAX_CLASSES}. Group them."
+            f"The target {cells.name!r} has {len(seen):,} classes; the limit is {MAX_CLASSES:,}. Group them."
         )
     if len(seen) < 2:
         raise InputError(f"The target {cells.name!r} has only one class, {listing(labels)}. Add rows of another.")
@@ -142,7 +143,7 @@ def _refuse_stray_labels(cells: Cells, counts: np.ndarray, numeric: np.ndarray) 
             np.isin(codes, np.flatnonzero(words)), "is a word among numeric labels. Correct it or leave it blank."
         )
     common = [key(levels[at]) for at in np.flatnonzero(counts >= 20)]
-    for at in np.flatnonzero(words & (counts == 1))[:MAX_CLASSES]:
+    for at in np.flatnonzero(words & (counts == 1))[:MOST_SLIPS]:
         for meant in difflib.get_close_matches(key(levels[at]), common, n=1):
             cells.refuse(codes == at, f"is in no other row, and looks like a slip for {meant!r}. Correct or remove it.")
 

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import numpy as np
 from scipy import sparse
 
@@ -32,6 +33,8 @@ class Loan:
     @classmethod
     def of(cls, matrix: Matrix) -> "Loan":
         """This costs one pass, at the speed of memory."""
+        if isinstance(matrix, jax.Array):  # which cannot change
+            return cls(is_ordinary=bool(Design.of(matrix).largest.max() < ORDINARY_SUM))
 
         def visit(block: Matrix) -> tuple[np.ndarray, np.ndarray]:
             with np.errstate(all="ignore"):

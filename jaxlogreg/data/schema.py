@@ -221,7 +221,7 @@ def _refuse_non_finite(matrix: Matrix, names: list[str]) -> None:
         (start,) = Design.of(matrix).fold(lambda span: (span.start if is_bad(matrix[span]) else rows,), min)
         if start == rows:
             return
-        row, column = np.argwhere(~(np.abs(matrix[start : start + 4096].astype(float)) <= LARGEST))[0]
+        row, column = np.argwhere(~(np.abs(np.asarray(matrix[start : start + 4096], float)) <= LARGEST))[0]
         row += start
     raise InputError(
         f"Column {names[column]!r}, row {row + 1}: {matrix[row, column]} is not finite, or is beyond the limit "

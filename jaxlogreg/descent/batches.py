@@ -8,15 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxlogreg.core.plan import rounded_up
 from jaxlogreg.core.rows import Observed, Rows
 from jaxlogreg.descent.task import DescentTask
 from jaxlogreg.plan.scaling import Scaling
 from jaxlogreg.runtime.design import Design
 from jaxlogreg.runtime.placement import Placement, aligned
+from jaxlogreg.runtime.programs import Fixed
 from jaxlogreg.runtime.resources import cores
-from jaxlogreg.runtime.slabs import padded, rounded_up
+from jaxlogreg.runtime.slabs import padded
 from jaxlogreg.runtime.sparse import SparseRows
-from jaxlogreg.runtime.stretch import Fixed
 from jaxlogreg.runtime.threads import in_threads
 
 CPU_WINDOW = 512  # rows whose logits, for a whole chunk of trials, fit in a core's cache

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxlogreg.core.plan import power_of_two_under
 from jaxlogreg.plan.trials import Trial
-from jaxlogreg.runtime.design import power_of_two_under
 
 MARKS = (32, 256)  # the room for marks: at least the first, if memory allows, and the second if scoring is cheap
 FEWEST_MARKS = 4

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxlogreg.core.plan import rounded_up
 from jaxlogreg.descent import batches, budget, planning
 from jaxlogreg.descent.batches import Selection
 from jaxlogreg.descent.budget import Budget
@@ -15,8 +16,8 @@ from jaxlogreg.descent.loop import Bounds, Course, Plan
 from jaxlogreg.descent.task import DescentTask
 from jaxlogreg.plan.trials import Trial
 from jaxlogreg.plan.weights import Split
-from jaxlogreg.runtime.slabs import padded, rounded_up
-from jaxlogreg.runtime.stretch import Fixed
+from jaxlogreg.runtime.programs import Fixed
+from jaxlogreg.runtime.slabs import padded
 
 STRETCH_ROWS = 2**20  # rows visited between returns to the host, for progress and Ctrl-C
 FAR_AHEAD = 2**30  # stands for any step beyond the stretch, so that step numbers fit in 32 bits

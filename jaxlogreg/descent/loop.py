@@ -19,7 +19,7 @@ from jaxlogreg.descent.batches import Examples, Selection
 from jaxlogreg.descent.optimizers import Knobs, Recipe
 from jaxlogreg.model import Params
 from jaxlogreg.runtime import programs
-from jaxlogreg.runtime.stretch import Fixed
+from jaxlogreg.runtime.programs import Fixed
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,12 @@ It finds the step of `core.lasso`, whose fixed shapes make it factorise the whol
 import numpy as np
 from scipy.linalg import lapack
 
-from jaxlogreg.core import lasso
+from jaxlogreg.core import lasso, plan
 from jaxlogreg.core.penalties import Penalty
 
 MAX_SWAPS = 40  # an unfinished search still gives a descent direction, and the next round goes on from there
-LEAST_FIRM = 150  # with fewer terms in use, a factorisation costs less than setting them aside
-DOUBTFUL = 0.15  # the share of the terms in use, the smallest, that are not taken to be firm
-STILL_FIRM = 0.5  # if some firm term does cross zero, so might any that keeps less than this part of itself
+DOUBTFUL = 0.15  # the share of the terms in use, the smallest, that may change their signs
+SAFE_REMAINDER = 0.5  # if one of the others does cross zero, so might any that keeps less than this part of itself
 LEAST_ENTERING = 40
 GROWTH = 0.5  # of the free terms: how many more may enter in one swap
 SLOPE_ROUNDING = 1e-13  # a smaller slope, relative to l1, is no reason to enter
@@ -54,38 +53,38 @@ def widened_support(slope: np.ndarray, point: np.ndarray, l1: np.ndarray, growth
 def newton_step(hessian: np.ndarray, gradient: np.ndarray, point: np.ndarray, l1: np.ndarray) -> np.ndarray:
     """The Δ that minimises gradient·Δ + ΔᵀHΔ/2 + Σ l1·|point + Δ|.
 
-    Most of a large set are firm: far enough from zero to keep their signs. They are factorised once, and follow
+    Most of a large set are far enough from zero to keep their signs. They are factorised once, and follow
     the others, among which the swaps are cheap.
     """
-    if np.count_nonzero(point) < LEAST_FIRM:
+    if np.count_nonzero(point) < plan.LEAST_FIXED_SIGNS:
         return _by_swaps(hessian, gradient, point, l1)
     sizes = np.where(l1 == 0, np.inf, np.abs(point) * np.sqrt(np.abs(hessian.diagonal())))
     in_use = np.sort(sizes[point != 0])
-    is_firm = sizes > in_use[int(DOUBTFUL * len(in_use))]
-    while is_firm.sum() > len(point) / 2:
-        step = _with_firm_signs(hessian, gradient, point, l1, is_firm)
-        remaining = np.where(is_firm & (l1 > 0), 1 + step / np.where(is_firm & (l1 > 0), point, 1), 1)
+    keeps_sign = sizes > in_use[int(DOUBTFUL * len(in_use))]
+    while keeps_sign.sum() > len(point) / 2:
+        step = _with_fixed_signs(hessian, gradient, point, l1, keeps_sign)
+        remaining = np.where(keeps_sign & (l1 > 0), 1 + step / np.where(keeps_sign & (l1 > 0), point, 1), 1)
         if remaining.min() >= 0:
             return step
-        is_firm &= remaining > STILL_FIRM
+        keeps_sign &= remaining > SAFE_REMAINDER
     return _by_swaps(hessian, gradient, point, l1)
 
 
-def _with_firm_signs(
-    hessian: np.ndarray, gradient: np.ndarray, point: np.ndarray, l1: np.ndarray, is_firm: np.ndarray
+def _with_fixed_signs(
+    hessian: np.ndarray, gradient: np.ndarray, point: np.ndarray, l1: np.ndarray, keeps_sign: np.ndarray
 ) -> np.ndarray:
-    """The step if the firm terms met no kink at zero. The others then see the Schur complement of the Hessian."""
-    firm, loose = np.flatnonzero(is_firm), np.flatnonzero(~is_firm)
-    of_firm = hessian[firm]
-    factor = _factorise(of_firm.take(firm, 1))
-    slope = gradient[firm] + l1[firm] * np.sign(point[firm])
-    both, _ = lapack.dtrtrs(factor, np.column_stack([slope, of_firm.take(loose, 1)]), lower=True)
+    """The step if the terms that keep their signs met no kink at zero. The others then see the Schur complement of the Hessian."""
+    fixed, loose = np.flatnonzero(keeps_sign), np.flatnonzero(~keeps_sign)
+    of_fixed = hessian[fixed]
+    factor = _factorise(of_fixed.take(fixed, 1))
+    slope = gradient[fixed] + l1[fixed] * np.sign(point[fixed])
+    both, _ = lapack.dtrtrs(factor, np.column_stack([slope, of_fixed.take(loose, 1)]), lower=True)
     pull, coupling = both[:, 0], both[:, 1:]
     curvature = among(hessian, loose) - coupling.T @ coupling
     curvature.flat[:: len(loose) + 1] += DAMPING * hessian.diagonal()[loose]  # as much as the subtraction has lost
     step = np.empty_like(point)
     step[loose] = _by_swaps(curvature, gradient[loose] - pull @ coupling, point[loose], l1[loose])
-    step[firm], _ = lapack.dtrtrs(factor, -pull - coupling @ step[loose], lower=True, trans=True)
+    step[fixed], _ = lapack.dtrtrs(factor, -pull - coupling @ step[loose], lower=True, trans=True)
     return step
 
 

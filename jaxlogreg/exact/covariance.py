@@ -3,50 +3,66 @@
 from dataclasses import replace
 
 import numpy as np
-from jax import Array
+from scipy import sparse
+from scipy.linalg import lapack
 
-from jaxlogreg.core import linear
+from jaxlogreg.core import losses, passes
 from jaxlogreg.exact import whitening
 from jaxlogreg.exact.likelihood import Likelihood
 from jaxlogreg.exact.task import ExactTask
-from jaxlogreg.runtime import slabs
 from jaxlogreg.runtime.design import Design, Points, Theta, dense, with_ones
 
 WELL_CONDITIONED = 1e-7  # with a smaller eigenvalue, the inverse would lose more digits than a table shows
-FEW_ROWS = 2**13  # the host forms one Hessian of these as quickly as a kernel does
-LEAST_SIZE = 16
 
 
 def covariance(
     task: ExactTask, weights: np.ndarray, theta: Theta, groups: np.ndarray | None, sampled: bool
 ) -> np.ndarray:
-    """That of the flattened θ, which has no baseline.
+    """That of the flattened θ, less the row of any baseline.
 
     If each row counts as many independent observations as its weight, it is the inverse Fisher information. With
     groups, `sampled` weights or class weights, it is a sandwich.
     """
-    likelihood, only = task.likelihood(weights[None], penalised=False), np.arange(1)
-    point = task.design.to_points(theta)[None]
+    likelihood, point = task.likelihood(weights[None]), task.design.to_points(theta)[None]
     inverse, is_accurate = _inverse_hessian(likelihood, point)
     if not is_accurate:
-        likelihood = whitening.whitened_at(likelihood, point, only)
+        likelihood = whitening.whitened_at(likelihood, point)
         point = likelihood.design.rebased(point, task.design)
         inverse, _ = _inverse_hessian(likelihood, point)
 
     if groups is not None:
-        totals = likelihood.group_gradients(point, groups)
+        totals = _group_gradients(likelihood, point, groups)[:, -len(inverse) :]
         found = inverse @ (totals.T @ totals) @ inverse * _small_sample_factor(len(totals))
     elif sampled or task.class_weight != "none":
         observations = 1 if sampled else np.where(weights > 0, weights, 1)
-        (spread,) = replace(likelihood, weights=likelihood.weights**2 / observations).gradient_spreads(point, only)
-        found = inverse @ spread @ inverse * (_small_sample_factor(int(np.sum(weights > 0))) if sampled else 1)
+        squares = replace(likelihood, weights=(likelihood.weights / likelihood.totals) ** 2 / observations)
+        (spread,) = likelihood.without_baseline(passes.join_pairs(squares.fold(passes.PAIR_SPREADS, point)))
+        factor = squares.totals * (_small_sample_factor(int(np.sum(weights > 0))) if sampled else 1)
+        found = inverse @ spread @ inverse * factor
     else:
         found = inverse / weights.sum()
 
     # The same change of coordinates is made to each output's terms, along both axes.
     for _ in range(2):
-        found = likelihood.design.to_theta(found.reshape(theta.size, *theta.shape)).reshape(theta.size, -1).T
+        found = likelihood.design.to_theta(found.reshape(len(found), -1, theta.shape[1])).reshape(len(found), -1).T
     return np.asarray(found)
+
+
+def _group_gradients(likelihood: Likelihood, point: Points, groups: np.ndarray) -> np.ndarray:
+    """The gradient (groups, flattened point) of each group's rows."""
+    design, has_weight = likelihood.design, likelihood.weights[0] > 0
+    names, numbers = np.unique(groups[has_weight], return_inverse=True)
+    places, totals = np.zeros(len(groups), int), np.zeros((len(names), *point.shape[1:]))
+    places[has_weight] = numbers
+    matrix = likelihood.on_host(likelihood.outputs)
+    for span in design.spans(design.dense_block_rows):
+        block = matrix.block(span, design.dense_block_rows)
+        _, (slopes,) = block.by_trial(losses.total_and_slopes, block.logits(point))
+        present, own_places = np.unique(places[span], return_inverse=True)
+        for output, own in enumerate(slopes):
+            by_group = sparse.csr_array((own, (own_places, np.arange(len(own)))))
+            totals[present, output] += dense(by_group @ with_ones(block.X))
+    return design.total(totals).reshape(len(names), -1)
 
 
 def effective_groups(design: Design, curvatures: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
@@ -84,17 +100,12 @@ def _small_sample_factor(independent: int) -> float:
 
 
 def _inverse_hessian(likelihood: Likelihood, point: Points) -> tuple[np.ndarray, bool]:
-    """With whether it is accurate. A small fit compiles nothing here for its own number of columns."""
-    only, size = np.arange(1), point.size
-    is_small = likelihood.design.rows <= FEW_ROWS and not likelihood.design.is_sparse
-    (hessian,) = likelihood.host_hessians(point, only) if is_small else likelihood.hessians(point, only)
-    widened = np.eye(slabs.rounded_up(size, LEAST_SIZE))
-    widened[:size, :size] = hessian
-    (inverse,), (is_accurate,) = slabs.map_trials(_invert, only, widened[None])
-    return inverse[:size, :size], is_accurate
-
-
-def _invert(hessian: Array) -> tuple[Array, Array]:
-    inverse = linear.factorise(hessian, damped=False).inverse()
-    # With a unit diagonal, the inverse's trace is at least 1 / the least eigenvalue. It is NaN if there is no inverse.
-    return inverse, (hessian.diagonal() * inverse.diagonal()).sum() * WELL_CONDITIONED < 1
+    """With whether it is accurate. LAPACK inverts it, so that a new number of columns compiles nothing."""
+    (hessian,) = likelihood.without_baseline(likelihood.hessians(point))
+    factor, failed = lapack.dpotrf(hessian)
+    if failed:
+        return np.full_like(hessian, np.nan), False
+    upper, _ = lapack.dpotri(factor)
+    inverse = upper + np.triu(upper, 1).T
+    # With a unit diagonal, the inverse's trace is at least 1 / the least eigenvalue.
+    return inverse, bool(np.sum(hessian.diagonal() * inverse.diagonal()) * WELL_CONDITIONED < 1)

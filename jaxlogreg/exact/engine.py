@@ -1,153 +1,196 @@
-"""Trials in, optima out. This file cuts the trials into chunks, and sets each up as a problem."""
+"""Trials in, optima out. This file sets the trials up as problems, and cuts those into chunks that can be resumed."""
 
-import math
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
+import jax
 import numpy as np
 
-from jaxlogreg.core.penalties import Penalty, centre_classes
-from jaxlogreg.core.theta import outputs_of
-from jaxlogreg.exact import penalised, rank, starts, unpenalised
-from jaxlogreg.exact.problem import FitStatus, Problem
-from jaxlogreg.exact.starts import Start
-from jaxlogreg.exact.task import ExactTask, ExactTrials
+from jaxlogreg.core import passes, plan, shifts
+from jaxlogreg.core.penalties import Penalty
+from jaxlogreg.core.plan import SINGLE, Family, Plan
+from jaxlogreg.exact import batches, rank, unpenalised
+from jaxlogreg.exact.likelihood import Likelihood
+from jaxlogreg.exact.problem import Problem
+from jaxlogreg.exact.task import ExactTask, ExactTrials, FitStatus
 from jaxlogreg.exact.unpenalised import Verdict
 from jaxlogreg.plan.scaling import scaling_of
 from jaxlogreg.runtime import slabs
 from jaxlogreg.runtime.chunks import Chunk, Monitor, Tick, run_chunks
-from jaxlogreg.runtime.placement import HOST_WORKSPACE
+from jaxlogreg.runtime.design import Points, Theta
 from jaxlogreg.runtime.threads import serial_blas
-
-# A penalised fit forms its Hessian if it has no more coefficients than rows, within these bounds.
-EXPLICIT_COEFFICIENTS = (200, 1200)
-SPARSE_EXPLICIT_COEFFICIENTS = 300  # unless the matrix would be small even if it were dense
-SMALL_IF_DENSE = 2**22
-MATRICES_A_TRIAL = 3
-VECTORS_A_TRIAL = 20
-TINY_PRODUCT = 2**13  # multiplications: BLAS starts no thread for so few
 
 
 def solve(
-    task: ExactTask, weights: np.ndarray, weighting: np.ndarray, strengths: Penalty, monitor: Monitor
+    task: ExactTask,
+    weights: np.ndarray,
+    strengths: Penalty,
+    monitor: Monitor,
+    start: Theta | None = None,
+    held_out: np.ndarray | None = None,
 ) -> ExactTrials:
-    """Fit trial k under the row weights `weights[weighting[k]]`, with `strengths.l1[k]` and `strengths.l2[k]`."""
+    """Fit each strength under each weighting (weightings, rows). The trials come strength by strength.
+
+    `start` has a θ near the optima of each strength. `held_out` has a weighting on which each is to be scored.
+    """
     work: list[Chunk[ExactTrials]] = []
-    members = []
-    has_lasso, has_ridge = strengths.l1 > 0, strengths.l2 > 0
-    for is_penalised, is_member in (
-        (False, ~has_lasso & ~has_ridge),
-        (True, ~has_lasso & has_ridge),
-        (True, has_lasso),
-    ):
-        if not len(trials := is_member.nonzero()[0]):
-            continue
-        trials = trials[np.lexsort((strengths.l2[trials], strengths.l1[trials]))]
-        family = _Family(task, weights, weighting[trials], slabs.take(strengths, trials), is_penalised)
-        for part in _equal_parts(len(trials), chunk_size(task, is_penalised)):
-            work.append(Chunk(f"exact-{len(work)}", len(part) / len(weighting), partial(family.solve, part)))
-        members += trials.tolist()
-    is_tiny = task.design.rows * task.coefficients(penalised=True) * len(weighting) <= TINY_PRODUCT
+    trials, count = [], len(strengths.l1) * len(weights)
+    for family, members in _families(strengths, task.firth):
+        own_start = None if start is None else start[members]
+        group = _Group(task, family, weights, slabs.take(strengths, members), own_start, held_out)
+        for part, weightings in group.chunks():
+            numbers = members[part, None] * len(weights) + np.arange(len(weights))[weightings]
+            name = f"{family.value}-{part.start}-{weightings.start}-{numbers.size}"
+            work.append(Chunk(name, numbers.size / count, partial(group.solve, part, weightings)))
+            trials.append(numbers.ravel())
+    is_tiny = task.design.rows * task.coefficients(penalised=True) * count <= plan.TINY_PRODUCT
     with nullcontext() if is_tiny else serial_blas():
-        return slabs.take(run_chunks(work, ExactTrials, monitor, collective=True), np.argsort(members))
+        found = run_chunks(work, ExactTrials, monitor, collective=True)
+    return slabs.take(found, np.argsort(np.concatenate(trials)))
 
 
-def _equal_parts(count: int, most: int) -> list[np.ndarray]:
-    """The numbers under `count`, in as few parts as have at most `most` each."""
-    numbers = np.arange(count)
-    return [numbers] if count <= most else np.array_split(numbers, math.ceil(count / most))
-
-
-def chunk_size(task: ExactTask, is_penalised: bool) -> int:
-    """The number of trials whose state fits in the workspace."""
-    size = task.coefficients(is_penalised)
-    if _is_explicit(task, is_penalised):
-        curvature = MATRICES_A_TRIAL * size**2
-    else:
-        curvature = 2 * outputs_of(task.classes) * task.design.rows
-    return max(1, HOST_WORKSPACE // (8 * (curvature + VECTORS_A_TRIAL * size)))
-
-
-def _is_explicit(task: ExactTask, is_penalised: bool) -> bool:
-    """Whether Hessians are formed. With no penalty they must be, for the proof that an optimum exists."""
-    size, design = task.coefficients(is_penalised), task.design
-    if design.is_sparse and design.rows * size > SMALL_IF_DENSE:
-        return not is_penalised or size <= SPARSE_EXPLICIT_COEFFICIENTS
-    always, most = EXPLICIT_COEFFICIENTS
-    return not is_penalised or size <= max(always, min(design.rows, most))
+def _families(strengths: Penalty, is_firth: bool) -> list[tuple[Family, np.ndarray]]:
+    """The numbers of the strengths that have no penalty, a ridge alone and a lasso, each from strong to weak."""
+    order = np.lexsort((-strengths.l1, -strengths.l2))
+    has_lasso, has_ridge = strengths.l1[order] > 0, strengths.l2[order] > 0
+    members = {
+        Family.FIRTH if is_firth else Family.UNPENALISED: order[~has_lasso & ~has_ridge],
+        Family.RIDGE: order[~has_lasso & has_ridge],
+        Family.LASSO: order[has_lasso],
+    }
+    return [(family, numbers) for family, numbers in members.items() if len(numbers)]
 
 
 @dataclass(frozen=True)
-class _Family:
-    """Trials with no penalty, a ridge alone or a lasso, in order of strength. Its chunks share their anchors."""
+class _Group:
+    """The trials of one family."""
 
     task: ExactTask
+    family: Family
     weights: np.ndarray
-    weighting: np.ndarray
     strengths: Penalty
-    is_penalised: bool
+    start: Theta | None
+    held_out: np.ndarray | None
+    _last: dict[int, Points] = field(default_factory=dict)  # by first weighting: where its last chunk ended
 
-    def solve(self, chunk: np.ndarray, tick: Tick) -> ExactTrials:
-        task, design, is_penalised = self.task, self.task.design, self.is_penalised
-        columns = np.arange(design.width) if is_penalised else rank.independent_columns(design, self.weights.sum(0))
-        reduced = task if len(columns) == design.width else replace(task, design=design.select(columns))
-        strengths = slabs.take(self.strengths, chunk)
-        problem = _problem(reduced, self.weights, self.weighting[chunk], strengths, is_penalised)
-        if is_penalised:
-            minima = penalised.solve(problem, _is_explicit(task, True), task.tol, partial(self._from_anchors, chunk))
-            status = np.where(minima.converged, FitStatus.CONVERGED.value, FitStatus.UNCONVERGED.value)
-            verdict = Verdict(minima, status, np.zeros((len(problem), design.width + 1)))
-        else:
-            verdict = unpenalised.solve(problem, task.tol)
-        is_kept = np.zeros(design.width + 1, bool)
-        is_kept[0] = is_kept[1 + columns] = True
-        return _over_all_terms(verdict, problem, is_kept)
-
-    def _from_anchors(self, chunk: np.ndarray) -> Start:
-        anchors, positions = self._anchors
-        return anchors.between(positions[chunk])
+    @property
+    def is_penalised(self) -> bool:
+        return self.family in (Family.RIDGE, Family.LASSO)
 
     @cached_property
-    def _anchors(self) -> tuple[Start, np.ndarray]:
-        chosen, positions = starts.choose_anchors(self.strengths)
-        pooled, strengths = self.weights.mean(0, keepdims=True), slabs.take(self.strengths, chosen)
-        pilot = _problem(self.task, pooled, np.zeros(len(chosen), int), strengths, is_penalised=True)
-        return starts.solve_roughly(pilot, self.task.design.rows, _is_explicit(self.task, True)), positions
+    def columns(self) -> np.ndarray:
+        """Those that are fitted. With no penalty, collinear ones are left out."""
+        design = self.task.design
+        return np.arange(design.width) if self.is_penalised else rank.independent_columns(design, self.weights.sum(0))
+
+    @cached_property
+    def problem(self) -> Problem:
+        task, weights = self.task, self.weights
+        if len(self.columns) < task.design.width:
+            task = replace(task, design=task.design.select(self.columns))
+        likelihood = _where_it_is_solved(task.likelihood(weights), self.family)
+        # With no penalty, the scaling only says how residuals are measured, and one serves all the weightings.
+        scaling = scaling_of(
+            task.design, weights if self.is_penalised or task.scale != "standard" else weights.sum(0)[None], task.scale
+        )
+        observations = weights.sum(1, dtype=float) if self.family is Family.FIRTH else None
+        return Problem(likelihood, self.family, self.strengths, scaling, task.tol, observations)
+
+    def chunks(self) -> list[tuple[slice, slice]]:
+        """The strengths and the weightings of each."""
+        likelihood = self.problem.likelihood
+        strengths, weightings = plan.chunk(
+            likelihood.shape(self.family, len(self.strengths.l1)), likelihood.placement.limits
+        )
+        return [
+            (slice(strength, strength + strengths), slice(weighting, weighting + weightings))
+            for weighting in range(0, len(self.weights), weightings)
+            for strength in range(0, len(self.strengths.l1), strengths)
+        ]
+
+    def solve(self, strengths: slice, weightings: slice, tick: Tick) -> ExactTrials:
+        problem = self.problem.under(weightings).at(strengths)
+        start = self._last.get(weightings.start)
+        if self.start is not None:
+            theta = self.start[strengths][..., np.r_[0, 1 + self.columns]]
+            start = problem.design.to_points(theta).repeat(problem.weightings, 0)
+        if not problem.likelihood.placement.has_float64:
+            problem, start = _handed_to_the_host(problem, start)
+        chosen = problem.plan()
+        solved = batches.solve(problem, chosen, start, tick)
+        if self.is_penalised:
+            status = np.where(solved.minima.converged, FitStatus.CONVERGED.value, FitStatus.UNCONVERGED.value)
+            verdict = Verdict(solved, status, np.zeros((len(status), problem.design.width + 1)))
+        else:
+            verdict = unpenalised.judge(problem, chosen, solved)
+        self._last[weightings.start] = solved.minima.theta[-problem.weightings :]
+        trials = self._over_all_terms(verdict, problem)
+        if self.held_out is None:
+            return trials
+        scored = replace(problem.likelihood, weights=self.held_out[weightings])
+        return trials._replace(held_out_loss=_losses(scored, chosen, solved.minima.theta))
+
+    def _over_all_terms(self, verdict: Verdict, problem: Problem) -> ExactTrials:
+        """The answers in the user's units, with zeros for the terms that were left out."""
+        minima, is_kept = verdict.solved.minima, np.zeros(self.task.design.width + 1, bool)
+        is_kept[0] = is_kept[1 + self.columns] = True
+        theta = problem.design.to_theta(minima.theta)
+        if theta.shape[1] > 1:
+            theta = shifts.as_answer(theta, problem.terms(problem.strengths).penalty)
+
+        def with_zeros(of_kept: np.ndarray) -> np.ndarray:
+            if is_kept.all():
+                return of_kept
+            whole = np.zeros((*of_kept.shape[:-1], len(is_kept)))
+            whole[..., is_kept] = of_kept
+            return whole
+
+        return ExactTrials(
+            theta=with_zeros(theta),
+            status=verdict.status,
+            dropped=(~is_kept)[None].repeat(len(theta), 0),
+            blame=with_zeros(verdict.blame),
+            objective=minima.objective,
+            loss=minima.loss,
+            residual=minima.residual,
+            passes=minima.passes,
+            history=minima.history,
+            solver=verdict.solved.solver,
+        )
 
 
-def _problem(
-    task: ExactTask, weights: np.ndarray, weighting: np.ndarray, strengths: Penalty, is_penalised: bool
-) -> Problem:
-    (used,) = np.bincount(weighting).nonzero()
-    weights, own = weights if len(used) == len(weights) else weights[used], used.searchsorted(weighting)
-    scaling = scaling_of(task.design, weights, task.scale)
-    prior_weight = 1 / weights.sum(1)[own] if task.firth else np.zeros(len(own))
-    return Problem.of(task.likelihood(weights, is_penalised), own, scaling, strengths, prior_weight)
+def _where_it_is_solved(likelihood: Likelihood, family: Family) -> Likelihood:
+    """Light work on the host's arrays stays there. Other rows go to the device now, before anything reads them."""
+    shape, placement = likelihood.shape(family), likelihood.placement
+    if shape.is_cheap and likelihood.design.on_device is None:
+        return replace(likelihood, placement=placement.host.first)
+    if not placement.on_cpu and not likelihood.stays_on_host:
+        likelihood.on_devices(plan.block_rows(shape, likelihood.placement.limits)).upload()
+    return likelihood
 
 
-def _over_all_terms(verdict: Verdict, problem: Problem, is_kept: np.ndarray) -> ExactTrials:
-    """The answers in the user's units, with zeros for the terms that were left out."""
-    minima, likelihood = verdict.minima, problem.likelihood
-    found = likelihood.with_baseline(problem.design.to_theta(minima.points))
-    if likelihood.outputs == likelihood.classes:
-        found = centre_classes(found, problem.penalty)
+def _handed_to_the_host(problem: Problem, start: Points | None) -> tuple[Problem, Points | None]:
+    """A device with no float64 does what float32 can. Its answers are the starts of the same problem on the host."""
+    chosen = problem.plan()
+    first = chosen.methods[0]
+    if first.dtypes[0] == SINGLE:
+        rough = chosen._replace(methods=(first._replace(dtypes=(SINGLE,)),), fallbacks=())
+        start = batches.solve(problem, rough, start).minima.theta
+    likelihood = replace(problem.likelihood, design=problem.design.on_host, placement=problem.likelihood.placement.host)
+    return replace(problem, likelihood=likelihood), start
 
-    def with_zeros(of_kept: np.ndarray) -> np.ndarray:
-        if is_kept.all():
-            return of_kept
-        whole = np.zeros((*of_kept.shape[:-1], len(is_kept)))
-        whole[..., is_kept] = of_kept
-        return whole
 
-    return ExactTrials(
-        theta=with_zeros(found),
-        status=verdict.status,
-        dropped=(~is_kept)[None].repeat(len(problem), 0),
-        blame=with_zeros(verdict.blame),
-        objective=minima.objective,
-        loss=minima.loss,
-        residual=minima.residual,
-        passes=minima.passes,
-        history=minima.history,
-    )
+def _losses(likelihood: Likelihood, chosen: Plan, points: Points) -> np.ndarray:
+    """Each trial's mean loss, in the batches and the last precision of the plan."""
+    size = chosen.segments * len(likelihood.weights)
+    is_on_host = likelihood.stays_on_host or chosen.methods[0].direction is plan.OnHost.WORKING_SET
+    matrix = likelihood.on_host(size * likelihood.outputs) if is_on_host else likelihood.on_devices(chosen.block_rows)
+    with jax.enable_x64(True), likelihood.placement.as_default():
+        found = [
+            matrix.fold(
+                passes.LOSS, slabs.padded(points[first : first + size], size), dtype=chosen.methods[-1].dtypes[-1]
+            )
+            for first in range(0, len(points), size)
+        ]
+    return np.concatenate(jax.device_get(found))[: len(points)]

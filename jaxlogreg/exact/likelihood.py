@@ -1,123 +1,110 @@
-"""Labelled rows under several weightings, and the passes over them that give losses and derivatives."""
+"""Labelled rows under several weightings, and the kind of matrix that serves them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
+import jax
 import numpy as np
 
-from jaxlogreg.core import losses
-from jaxlogreg.core.newton import Evaluation
+from jaxlogreg.core import passes, plan
+from jaxlogreg.core.matrix import BlockRows, Pass
+from jaxlogreg.core.objective import Evaluation
+from jaxlogreg.core.plan import Family, Shape
 from jaxlogreg.core.rows import Observed
-from jaxlogreg.exact.device_passes import DevicePasses
-from jaxlogreg.exact.host_passes import HostPasses
+from jaxlogreg.core.theta import outputs_of
 from jaxlogreg.runtime.design import Design, Points
+from jaxlogreg.runtime.host_matrix import HostMatrix
+from jaxlogreg.runtime.placed_matrix import PlacedMatrix, can_read_in_place
 from jaxlogreg.runtime.placement import Placement
-
-SCATTERED = 0.1  # with a larger share of entries filled, a dense product forms a Hessian faster than a sparse one
-SYMMETRIC_WIDTH = 256  # from here on, a CPU forms a Hessian faster by BLAS, which computes only one triangle
-SPARING_WIDTH, FEW_IN_USE = 2048, 0.25
-
-# H·vector for the vectors of some of the trials, which the second argument picks.
-Products = Callable[[Points, np.ndarray], Points]
 
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """Each row of `weights` is a weighting of the rows that sums to 1. A trial names its own by number.
+    """Each row of `weights` is a weighting of the rows, at any scale.
 
-    Points are (trials, outputs, terms). With `has_baseline`, the first of more than two classes has logits of
-    zero, and no place in them.
+    Points are (trials, outputs, terms), with a trial for each weighting in turn, once or several times over.
     """
 
     design: Design
     observed: Observed
     classes: int
-    has_baseline: bool
     weights: np.ndarray
     placement: Placement = field(default_factory=Placement.current)
-    is_temporary: bool = False  # whether these columns are a choice for a few passes, which would not repay compiling
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy leaves behind the passes, which hold blocks on the devices."""
+        """A copy leaves behind the matrices, which hold rows on the devices."""
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @property
     def outputs(self) -> int:
-        return self.classes - 1 if self.has_baseline or self.classes == 2 else self.classes
+        return outputs_of(self.classes)
 
-    def evaluate(self, points: Points, weighting: np.ndarray) -> Evaluation:
-        """Each trial's mean loss, and its gradient."""
-        points = self.with_baseline(points)
-        if (columns := self._few_in_use(points)) is None:
-            loss, gradient = self._passes.evaluate(points, weighting)
-        else:
-            loss, gradient = self.on_host.evaluate_few(points, weighting, columns)
-        return Evaluation(loss, gradient[:, -self.outputs :])
+    @cached_property
+    def totals(self) -> np.ndarray:
+        return np.asarray(self.weights.sum(1), float)
 
-    def hessians(self, points: Points, weighting: np.ndarray) -> np.ndarray:
-        """The Hessian of each trial's mean loss, over its flattened point."""
+    def shape(self, family: Family, strengths: int = 1) -> Shape:
         design = self.design
-        is_scattered = design.is_sparse and design.matrix.nnz < SCATTERED * np.prod(design.matrix.shape, dtype=float)
-        if is_scattered or (self._is_dense_on_a_cpu and design.width >= SYMMETRIC_WIDTH):
-            return self.host_hessians(points, weighting)
-        return self._free_part(self.on_device.outer_sums(losses.pair_curvatures, self.with_baseline(points), weighting))
+        entries = int(design.total(np.array(design.matrix.nnz))) if design.is_sparse else None
+        size = design.rows, design.width + 1, self.outputs
+        return Shape(family, *size, strengths, len(self.weights), entries, self.observed.offset is not None)
 
-    def host_hessians(self, points: Points, weighting: np.ndarray) -> np.ndarray:
-        """`hessians` with the matrix kept on the host, where its number of columns compiles nothing."""
-        return self._free_part(self.on_host.hessians(self.with_baseline(points), weighting))
-
-    def gradient_spreads(self, points: Points, weighting: np.ndarray) -> np.ndarray:
-        """Σ weight·g·gᵀ over the rows' gradients: the middle of a sandwich."""
-        return self._free_part(self.on_device.outer_sums(losses.pair_spreads, self.with_baseline(points), weighting))
-
-    def group_gradients(self, point: Points, groups: np.ndarray) -> np.ndarray:
-        """The gradient (groups, flattened point) of each group's rows, for one trial under the first weighting."""
-        has_weight = self.weights[0] > 0
-        names, numbers = np.unique(groups[has_weight], return_inverse=True)
-        places = np.zeros(len(groups), int)
-        places[has_weight] = numbers
-        totals = self.on_host.group_gradients(self.with_baseline(point), places, len(names))
-        return totals[:, -self.outputs :].reshape(len(names), -1)
-
-    def hessian_diagonals(self, points: Points, weighting: np.ndarray) -> Points:
-        return self._passes.hessian_diagonals(self.with_baseline(points), weighting)[:, -self.outputs :]
-
-    def hessian_products(self, points: Points, weighting: np.ndarray) -> Products:
-        """The trials' Hessians as an operator, for when they are too large to form."""
-        times = self._passes.hessian_products(self.with_baseline(points), weighting)
-        return lambda vectors, trials: times(self.with_baseline(vectors), trials)[:, -self.outputs :]
-
-    def with_baseline(self, points: Points) -> Points:
-        """The points with a row of zeros for any baseline, as the core's softmax needs them."""
-        return np.pad(points, ((0, 0), (1, 0), (0, 0))) if self.has_baseline else points
+    def under(self, weightings: slice) -> "Likelihood":
+        return (
+            self
+            if len(self.weights[weightings]) == len(self.weights)
+            else replace(self, weights=self.weights[weightings])
+        )
 
     @property
-    def _is_dense_on_a_cpu(self) -> bool:
-        return self.placement.on_cpu and isinstance(self.design.matrix, np.ndarray) and self.design.basis is None
+    def stays_on_host(self) -> bool:
+        """Whether the rows are sparse, or would have to be copied in every pass for a CPU's kernels."""
+        design = self.design
+        is_large = 8 * design.rows * design.width > plan.CPU_COPY_BYTES
+        return design.is_sparse or (self.placement.on_cpu and is_large and not can_read_in_place(design))
 
-    def _few_in_use(self, points: Points) -> np.ndarray | None:
-        """The columns that the points use, if those are a small part of a wide table, as a lasso's are."""
-        if not self._is_dense_on_a_cpu or self.design.width < SPARING_WIDTH:
-            return None
-        columns = np.flatnonzero(points[..., 1:].any((0, 1)))
-        return columns if len(columns) < FEW_IN_USE * self.design.width else None
+    def on_host(self, logits_a_row: int) -> HostMatrix:
+        key = logits_a_row
+        if key not in self._matrices:
+            self._matrices[key] = HostMatrix(self.design, self.observed, self.weights, self.totals, key)
+        return self._matrices[key]
 
-    def _free_part(self, matrices: np.ndarray) -> np.ndarray:
-        of_baseline = matrices.shape[1] // self.classes if self.has_baseline else 0
-        return matrices[:, of_baseline:, of_baseline:]
+    def on_devices(self, block_rows: BlockRows, spare_columns: int = 0) -> PlacedMatrix:
+        key = block_rows, spare_columns
+        if key not in self._matrices:
+            rows = self.design, self.observed, self.weights, self.totals
+            self._matrices[key] = PlacedMatrix(*rows, block_rows, self.placement, spare_columns)
+        return self._matrices[key]
 
     @cached_property
-    def on_device(self) -> DevicePasses:
-        return DevicePasses(self.design, self.observed, self.weights, self.placement)
+    def _matrices(self) -> dict[Any, Any]:
+        return {}
 
-    @cached_property
-    def on_host(self) -> HostPasses:
-        return HostPasses(self.design, self.observed, self.weights, self.placement.host)
+    def nearest(self, trials: int) -> HostMatrix | PlacedMatrix:
+        """For a few passes, which are made where the rows already are."""
+        if self.design.on_device is None or self.design.basis is not None or not self.placement.has_float64:
+            return self.on_host(trials * self.outputs)
+        shape = self.shape(Family.RIDGE, trials // len(self.weights))
+        return self.on_devices(plan.block_rows(shape, self.placement.limits))
 
-    @property
-    def _passes(self) -> DevicePasses | HostPasses:
-        """On a CPU, SciPy's sparse products are quicker than JAX's."""
-        stays = self.is_temporary or (self.design.is_sparse and self.placement.on_cpu)
-        return self.on_host if stays else self.on_device
+    def fold(self, kind: Pass, points: Points, *more: Any) -> Any:
+        """One pass in float64, with its result on the host."""
+        with jax.enable_x64(True), self.placement.as_default():
+            return jax.device_get(self.nearest(len(points)).fold(kind, points, *more))
+
+    def evaluate(self, points: Points) -> Evaluation:
+        """Each trial's mean loss, and its gradient."""
+        return Evaluation(*self.fold(passes.LOSS_AND_GRADIENT, points))
+
+    def hessians(self, points: Points) -> np.ndarray:
+        """The Hessian of each trial's mean loss, over its flattened point."""
+        return np.asarray(passes.join_pairs(self.fold(passes.PAIR_CURVATURES, points)))
+
+    def hessian_products(self, points: Points, vectors: Points) -> Points:
+        return np.asarray(self.fold(passes.HESSIAN_PRODUCT, points, vectors))
+
+    def without_baseline(self, matrices: Any) -> Any:
+        """Matrices over the flattened point, less the first of more than two classes."""
+        of_baseline = matrices.shape[-1] // self.classes if self.classes > 2 else 0
+        return matrices[..., of_baseline:, of_baseline:]

@@ -7,19 +7,21 @@ which it is far from just where Firth's correction is needed.
 from dataclasses import replace
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
-from jaxlogreg.core.newton import Stop
+from jaxlogreg.core import plan
+from jaxlogreg.core.iteration import Criterion
 from jaxlogreg.core.penalties import Penalty
-from jaxlogreg.exact import streamed, whitening
-from jaxlogreg.exact.matrix_steps import MatrixSteps
-from jaxlogreg.exact.problem import Minima, Problem
+from jaxlogreg.core.plan import Family
+from jaxlogreg.core.solver import Minima
+from jaxlogreg.exact import firth, whitening
+from jaxlogreg.exact.problem import Problem
 from jaxlogreg.exact.task import ExactTask
 from jaxlogreg.plan.scaling import Scaling
 from jaxlogreg.runtime.design import Points, Theta
 
-ROUNDS = 200
-STOP = Stop(enough=1e-9, needed=1e-6, small_step=1e-8, noisy_step=0.0)
+TOL, MOST_PASSES = 1e-9, 200
 SEARCHES = 30
 ROOT_TOL = 1e-5  # on the scale of z
 MOST_GROWTH = 3  # of a bound's distance from the estimate, in one search
@@ -31,28 +33,38 @@ class Profile(NamedTuple):
 
 
 def profile(task: ExactTask, weights: np.ndarray, theta: Theta, sets: list[np.ndarray], z: float) -> Profile | None:
-    """Test each set of places in the flattened θ, and bound each coefficient at ±z. None if a fit fails."""
-    fits = _HeldFits(task, weights, theta)
-    tests = fits.minimise([fits.rows[places] for places in sets], [-theta.ravel()[places] for places in sets])
+    """Test each set of places in the flattened θ, less any baseline, and bound each coefficient at ±z.
+
+    The result is None if a fit fails.
+    """
+    estimates = theta[1 - task.classes :].ravel()
+    fits = _HeldFits(task, weights, theta, batch=max(len(sets), 2 * len(estimates)))
+    tests = fits.minimise([fits.rows[places] for places in sets], [-estimates[places] for places in sets])
     bounds = _bounds(fits, z)
     if bounds is None or not tests.converged.all():
         return None
-    return Profile(fits.statistics(tests), theta.ravel() + bounds)
+    return Profile(fits.statistics(tests), estimates + bounds)
 
 
 class _HeldFits:
     """Fits in a basis that is orthonormal at the estimate, each held to some linear conditions."""
 
-    def __init__(self, task: ExactTask, weights: np.ndarray, theta: Theta) -> None:
-        only, point, self._total = np.arange(1), task.design.to_points(theta)[None], weights.sum()
-        white = whitening.whitened_at(task.likelihood(weights[None], penalised=False), point, only)
+    def __init__(self, task: ExactTask, weights: np.ndarray, theta: Theta, batch: int) -> None:
+        """Every call fits a `batch` of trials, so that all share one compilation."""
+        point, self._total = task.design.to_points(theta)[None], weights.sum()
+        white = whitening.whitened_at(task.likelihood(weights[None]), point)
         plain = Scaling(np.zeros((1, white.design.width)), np.ones((1, white.design.width)))
-        self._problem = Problem.of(white, only, plain, Penalty(*np.zeros((2, 1))), np.full(1, 1 / self._total))
+        white = replace(white, placement=white.placement.host.first)
+        self._problem = Problem(
+            white, Family.FIRTH, Penalty(*np.zeros((2, batch))), plain, TOL, np.array([self._total])
+        )
         self._estimate = white.design.rebased(point, task.design)
-        self._least = self._problem.evaluate(self._estimate, only).loss[0]
-        self._covariance = np.linalg.inv(white.hessians(self._estimate, only)[0]) / self._total
+        self._least = white.evaluate(self._estimate).loss[0] - firth.log_prior(white, self._estimate) / self._total
         # Each coefficient in the user's units is its row here, times a flattened point.
-        self.rows = np.kron(np.eye(len(theta)), white.design.to_theta(np.eye(theta.shape[1])).T)
+        contrasts = np.eye(1) if task.classes == 2 else np.c_[-np.ones(task.classes - 1), np.eye(task.classes - 1)]
+        self.rows = np.kron(contrasts, white.design.to_theta(np.eye(theta.shape[1])).T)
+        inverse = np.linalg.inv(white.without_baseline(white.hessians(self._estimate)[0]))
+        self._covariance = np.pad(inverse, (point.size - len(inverse), 0)) / self._total
 
     @property
     def errors(self) -> np.ndarray:
@@ -67,9 +79,12 @@ class _HeldFits:
             starts.append(origin + pull @ np.linalg.solve(held @ pull, remaining))
             directions, _ = np.linalg.qr(held.T)
             free.append(np.eye(len(origin)) - directions @ directions.T)
-        problem = replace(self._problem.subset(np.zeros(len(rows), int)), freedom=np.array(free))
-        steps = MatrixSteps(problem, None, must_prove=False)
-        return streamed.minimise(problem, np.reshape(starts, problem.shape), steps, STOP, ROUNDS)
+        problem, count = self._problem, len(rows)
+        repeated = np.arange(len(problem.strengths.l1)) % count
+        method = plan.in_double_precision(Family.FIRTH)._replace(criterion=Criterion.RESIDUAL, most_passes=MOST_PASSES)
+        start = np.reshape(starts, (count, *self._estimate.shape[1:]))[repeated]
+        found = problem.run(method, problem.plan(), problem.strengths, start, freedom=np.array(free)[repeated])
+        return Minima._make(each[:count] for each in jax.device_get(found))
 
     def statistics(self, minima: Minima) -> np.ndarray:
         return np.asarray(np.maximum(2 * self._total * (minima.objective - self._least), 0))
@@ -91,7 +106,7 @@ def _bounds(fits: _HeldFits, z: float) -> np.ndarray | None:
         is_open = np.abs(root - z) > ROOT_TOL
         last_distance[waiting], last_root[waiting] = tried, root
         distance[waiting] = np.where(is_open, guess.clip(tried / MOST_GROWTH, tried * MOST_GROWTH), tried)
-        waiting, near = waiting[is_open], minima.points[is_open]
+        waiting, near = waiting[is_open], minima.theta[is_open]
         if not len(waiting):
             return np.reshape(signs * distance, (2, -1))
     return None

@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from jaxlogreg.runtime.design import Design, Matrix, dense, random_rows, with_ones
+from jaxlogreg.runtime.host_matrix import gram
 
 COLLINEAR = 1e-7  # a term is dropped if less than this part of it is new
 CLEARLY_INDEPENDENT = 1e-8  # an eigenvalue of the correlations that the rounding of a Gram matrix cannot fake
@@ -22,7 +23,7 @@ def typical_sizes(design: Design, weights: np.ndarray) -> np.ndarray:
     sizes = np.sort(np.abs(dense(sample.block(slice(0, sample.rows)))), axis=0)
     middles = len(sizes) - 1 - np.count_nonzero(sizes, axis=0) // 2  # the zeros come first
     medians = np.append(1.0, sizes[middles, np.arange(design.width)])
-    return np.where(medians > 0, medians, design.reach)
+    return np.where(medians > 0, medians, design.largest)
 
 
 def unit_rows(block: Matrix, sizes: np.ndarray) -> Matrix:
@@ -43,12 +44,12 @@ def independent_columns(design: Design, weights: np.ndarray) -> np.ndarray:
 
     # Each test is dearer than the last, and is needed less often.
     sample = _sample(design, weights, SAMPLE_ROWS)
-    (gram,) = sample.fold(lambda span: (_gram(unit_rows(sample.block(span), sizes)),), size=SAMPLE_ROWS // 2)
-    if _are_independent(gram, margin):
+    (products,) = sample.fold(lambda span: (gram(unit_rows(sample.block(span), sizes)),), size=SAMPLE_ROWS // 2)
+    if _are_independent(products, margin):
         return np.arange(design.width)
-    (gram,) = design.fold(lambda span: (_gram(rows(span)),), threads=1)
-    present = np.flatnonzero(gram.diagonal())
-    if _are_independent(gram[np.ix_(present, present)], margin):
+    (products,) = design.fold(lambda span: (gram(rows(span)),), threads=1)
+    present = np.flatnonzero(products.diagonal())
+    if _are_independent(products[np.ix_(present, present)], margin):
         return present[1:] - 1
     return _new_terms(triangle(design, rows), noise)[1:] - 1
 
@@ -82,14 +83,10 @@ def _new_terms(factor: np.ndarray, noise: np.ndarray) -> np.ndarray:
     return np.array(kept, int)
 
 
-def _gram(rows: Matrix) -> np.ndarray:
-    return dense(rows.T @ rows)
-
-
-def _are_independent(gram: np.ndarray, margin: float) -> bool:
+def _are_independent(products: np.ndarray, margin: float) -> bool:
     """Whether every eigenvalue exceeds `margin`, once the columns have equal lengths."""
-    _, failed = lapack.dpotrf(gram - margin * np.diag(gram.diagonal()))
-    return not failed and bool(np.isfinite(gram).all())
+    _, failed = lapack.dpotrf(products - margin * np.diag(products.diagonal()))
+    return not failed and bool(np.isfinite(products).all())
 
 
 def _sample(design: Design, weights: np.ndarray, size: int) -> Design:

@@ -22,15 +22,15 @@ class ProgramError(Exception):
     """The linear program could not be solved, so separation is undecided."""
 
 
-def separating_terms(likelihood: Likelihood, weighting: int) -> np.ndarray | None:
-    """How much each term takes part in separating the classes, or None if they overlap.
+def separating_terms(likelihood: Likelihood) -> np.ndarray | None:
+    """How much each term takes part in separating the classes under the first weighting, or None if they overlap.
 
     The program sees only rows that have contradicted an earlier answer, so it stays small for any table.
     """
     from scipy.optimize import linprog  # slow to import, and seldom needed
 
     design, classes, labels = likelihood.design, likelihood.classes, likelihood.observed.y
-    weights = likelihood.weights[weighting]
+    weights = likelihood.weights[0]
     sizes = rank.typical_sizes(design, weights)
     # A row whose label is a fraction is of both classes, so a separating direction must leave it where it is.
     y, is_mixed = labels.astype(int), labels != np.floor(labels)
@@ -80,7 +80,7 @@ def fewest_columns(likelihood: Likelihood, blame: np.ndarray) -> np.ndarray:
 
     def separates(columns: np.ndarray) -> bool:
         with suppress(ProgramError):
-            return separating_terms(replace(likelihood, design=likelihood.design.select(columns)), 0) is not None
+            return separating_terms(replace(likelihood, design=likelihood.design.select(columns))) is not None
         return False
 
     suspects = np.argsort(-blame, kind="stable")

@@ -1,7 +1,8 @@
 """What the exact engine is given, and what it gives back."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from enum import IntEnum
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,13 @@ from jaxlogreg.core.rows import Observed
 from jaxlogreg.exact.likelihood import Likelihood
 from jaxlogreg.plan.weights import weigh_classes
 from jaxlogreg.runtime.design import Design, Theta
+
+
+class FitStatus(IntEnum):
+    CONVERGED = 0
+    SEPARATED = 1
+    UNIDENTIFIED = 2  # some term is constant or collinear over this trial's rows
+    UNCONVERGED = 3
 
 
 @dataclass(frozen=True)
@@ -23,11 +31,9 @@ class ExactTask:
     firth: bool = False
     tol: float | None = None
 
-    def likelihood(self, weights: np.ndarray, penalised: bool) -> Likelihood:
-        """A penalty treats more than two classes alike. With none, the first is the baseline."""
+    def likelihood(self, weights: np.ndarray) -> Likelihood:
         weights = weigh_classes(weights, self.observed.y, self.class_weight)
-        shares = weights * (1 / weights.sum(1, keepdims=True))
-        return Likelihood(self.design, self.observed, self.classes, self.classes > 2 and not penalised, shares)
+        return Likelihood(self.design, self.observed, self.classes, weights)
 
     def coefficients(self, penalised: bool) -> int:
         """The number of values that one trial estimates."""
@@ -47,3 +53,5 @@ class ExactTrials(NamedTuple):
     residual: np.ndarray
     passes: np.ndarray
     history: np.ndarray  # the objective after each pass, then NaN
+    solver: np.ndarray  # a place in `batches.SOLVERS`
+    held_out_loss: Any = None

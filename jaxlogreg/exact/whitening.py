@@ -1,28 +1,28 @@
 """Working in a basis that QR has made orthonormal, for a Hessian that is too ill-conditioned to form."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+import jax
 import numpy as np
 from scipy.linalg import null_space, solve_triangular
 
-from jaxlogreg.core.newton import State
+from jaxlogreg.core import losses
+from jaxlogreg.core.iteration import Proposal, State
+from jaxlogreg.core.objective import ByTerm, Objective
 from jaxlogreg.core.penalties import Penalty
 from jaxlogreg.exact import active_set, rank
 from jaxlogreg.exact.likelihood import Likelihood
-from jaxlogreg.exact.problem import Problem
-from jaxlogreg.exact.streamed import Proposal
 from jaxlogreg.runtime.design import Matrix, Points, dense, with_ones
 
 
-def whitened_at(
-    likelihood: Likelihood, point: Points, weighting: np.ndarray, ridge: np.ndarray | float = 0.0
-) -> Likelihood:
+def whitened_at(likelihood: Likelihood, point: Points, ridge: np.ndarray | float = 0.0) -> Likelihood:
     """The likelihood in a basis where one trial's Hessian at its point is near the identity. QR squares no error."""
-    design, every_class = likelihood.design, likelihood.with_baseline(point)
+    design, matrix = likelihood.design, likelihood.on_host(likelihood.outputs)
 
     def weighted_rows(span: slice) -> Matrix:
-        variances = likelihood.on_host.row_variances(span, every_class, weighting)
-        return with_ones(dense(design.block(span))) * np.sqrt(variances)[:, None]
+        block = matrix.block(span, rank.QR_BLOCK_ROWS)
+        variances = block.by_trial(losses.variances, block.logits(point))[0].sum(0)
+        return with_ones(dense(block.X)) * np.sqrt(variances)[:, None]
 
     triangle = rank.joint_triangle(rank.triangle(design, weighted_rows), np.sqrt(ridge) * np.eye(design.width + 1))
     centre = design.centre + triangle[0, 1:] / triangle[0, 0]
@@ -33,21 +33,26 @@ def whitened_at(
     return replace(likelihood, design=replace(design, centre=centre, basis=basis))
 
 
-class WhitenedSteps:
-    """For one penalised trial. Its point stays on the plain columns, where the penalty is simple."""
+@dataclass(frozen=True)
+class Whitened:
+    """Newton's direction for one penalised trial. Its point stays on the plain columns, where the penalty is simple."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem = problem
+    likelihood: Likelihood
 
-    def propose(self, state: State, trials: np.ndarray) -> Proposal:
-        problem, (_, outputs, terms) = self._problem, self._problem.shape
-        l1, l2 = (np.broadcast_to(0.0 if each is None else each, problem.shape).ravel() for each in problem.penalty)
-        white = whitened_at(problem.likelihood, state.theta, problem.weighting, l2[-terms:])
-        (hessian,) = white.hessians(white.design.rebased(state.theta, problem.design), problem.weighting)
-        to_plain = np.kron(np.eye(outputs), problem.design.rebased(np.eye(terms), white.design).T)
+    def init(self, objective: Objective, start: ByTerm) -> None:
+        return None
 
-        point, penalty = state.theta.ravel(), Penalty(l1, l2)
-        slope = penalty.least_subgradient(state.gradient.ravel(), point)
+    def step(self, objective: Objective, state: State, memory: None) -> tuple[Proposal, None]:
+        theta, gradient = jax.device_get((state.theta, state.gradient))
+        design, (_, outputs, terms) = self.likelihood.design, theta.shape
+        strengths = objective.terms.penalty
+        l1, l2 = (np.broadcast_to(0.0 if each is None else each, theta.shape).ravel() for each in strengths)
+        white = whitened_at(self.likelihood, theta, l2[-terms:])
+        (hessian,) = white.hessians(white.design.rebased(theta, design))
+        to_plain = np.kron(np.eye(outputs), design.rebased(np.eye(terms), white.design).T)
+
+        point, penalty = theta.ravel(), Penalty(l1, l2)
+        slope = penalty.least_subgradient(gradient.ravel(), point)
         signs = penalty.orthant(slope, point)
         held = (l1 > 0) & (signs == 0)
         while True:
@@ -56,7 +61,7 @@ class WhitenedSteps:
             curvature = allowed.T @ hessian @ allowed + moves.T * l2 @ moves
             step = -moves @ active_set.solve(curvature, slope @ moves) * ~held
             if not (backwards := (point == 0) & (step * signs < 0)).any():
-                return Proposal(step.reshape(problem.shape), signs.reshape(problem.shape))
+                return Proposal(step.reshape(theta.shape), keeps_signs=True), None
             held |= backwards
 
 

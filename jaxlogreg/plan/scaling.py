@@ -2,9 +2,15 @@
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
+from jaxlogreg.core import passes, plan
+from jaxlogreg.core.plan import Family, Shape
+from jaxlogreg.core.rows import Observed
 from jaxlogreg.runtime.design import Design
+from jaxlogreg.runtime.placed_matrix import PlacedMatrix
+from jaxlogreg.runtime.placement import Placement
 
 VARIANCE_ROUNDING = 1e-14  # of the mean square: a smaller variance is what rounding leaves of a constant column
 
@@ -21,11 +27,26 @@ def moments(design: Design, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
     def visit(span: slice) -> tuple[np.ndarray, np.ndarray]:
         block = design.block(span)
-        return weights[:, span] @ block, weights[:, span] @ design.squared(block)
+        return weights[:, span] @ block, weights[:, span] @ block**2
 
-    total = weights.sum(1, keepdims=True)
-    sums, squares = design.fold(visit)
-    return sums / total, squares / total
+    totals = np.asarray(weights.sum(1), float)
+    if design.on_device is None or not (placement := Placement.current()).has_float64:
+        sums, squares = design.fold(visit)
+        return sums / totals[:, None], squares / totals[:, None]
+    shape = Shape(Family.RIDGE, design.rows, design.width + 1, outputs=1, weightings=len(weights))
+    matrix = PlacedMatrix(design, Observed(None), weights, totals, plan.block_rows(shape, placement.limits), placement)
+    with jax.enable_x64(True):
+        means, squares = jax.device_get(matrix.fold(passes.MOMENTS))
+    return means[:, 1:], squares[:, 1:]
+
+
+def spreads_of(design: Design) -> np.ndarray:
+    """The root mean square of each term, from a sample of the rows. The largest value speaks for any that it missed."""
+    if "spreads" not in design.cache:
+        sample = design.subsample(np.unique(np.linspace(0, design.rows - 1, plan.SPREAD_ROWS).astype(int)))
+        squares = np.append(1, (sample.block(slice(0, sample.rows)) ** 2).mean(0))
+        design.cache["spreads"] = np.sqrt(np.maximum(squares, design.largest**2 / design.rows))
+    return np.asarray(design.cache["spreads"])
 
 
 def scaling_of(design: Design, weights: np.ndarray, scale: str | float) -> Scaling:

@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxlogreg.errors import InputError
+from jaxlogreg.runtime.placement import aligned
 from jaxlogreg.runtime.resources import cores
 from jaxlogreg.runtime.threads import in_threads
 
 EXACT_DEALING = 10**9  # the most observations that NumPy can draw from without replacement
+EXACT_SINGLES = 2**24  # float32 holds every whole number up to this
 SHARED_DRAWS = 2**15  # threads that draw fewer rows at a time mostly wait for Python
 
 
@@ -101,7 +103,10 @@ def resample(
     repeated = groups is None and are_counts
     among = rows if len(rows) < len(weights) else slice(None)
     names, unit = (rows, slice(None)) if groups is None else np.unique(groups[rows], return_inverse=True)
-    counts = np.zeros((len(replicates), len(weights)))
+    # Plain counts are exact in float32, which halves what every pass reads.
+    are_plain = len(weights) < EXACT_SINGLES and groups is None and bool(np.all(weights[rows] == 1))
+    counts = aligned((len(replicates), len(weights)), np.float32 if are_plain else np.float64)
+    counts[:, weights == 0] = 0
 
     def draw(places: np.ndarray) -> None:
         for place in places:
@@ -110,7 +115,8 @@ def resample(
                 counts[place] = random.multinomial(int(weights.sum()), weights / weights.sum())
             else:
                 drawn = random.integers(len(names), size=len(names), dtype=np.int32)
-                counts[place, among] = np.bincount(drawn, minlength=len(names))[unit] * weights[among]
+                times = np.bincount(drawn, minlength=len(names))[unit]
+                counts[place, among] = times if are_plain else times * weights[among]
 
     threads = cores() if len(rows) > SHARED_DRAWS else 1
     in_threads(draw, np.array_split(np.arange(len(replicates)), threads), threads)

@@ -12,11 +12,12 @@ import numpy as np
 from jax import Array
 
 from jaxlogreg import model
+from jaxlogreg.core.plan import power_of_two_under
 from jaxlogreg.core.rows import Observed
 from jaxlogreg.core.theta import unpack
 from jaxlogreg.model import Params
 from jaxlogreg.runtime import programs, slabs
-from jaxlogreg.runtime.design import Design, Theta, power_of_two_under
+from jaxlogreg.runtime.design import Design, Theta
 from jaxlogreg.runtime.placement import Placement, on_the_host
 
 BLOCK_LOGITS = 2**13

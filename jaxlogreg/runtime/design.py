@@ -1,7 +1,7 @@
 """The data matrix as the engines read it: block by block, centred on the way."""
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Annotated, Any
@@ -10,12 +10,13 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from jaxlogreg.runtime import cluster
+from jaxlogreg.core.plan import power_of_two_under
+from jaxlogreg.runtime import cluster, programs
 from jaxlogreg.runtime.exhaustion import explaining_exhaustion
 from jaxlogreg.runtime.resources import cores
 from jaxlogreg.runtime.threads import in_threads, worth_sharing
 
-Matrix = Any  # a NumPy array, perhaps memory-mapped, or a SciPy CSR array
+Matrix = Any  # a NumPy array, perhaps memory-mapped, a SciPy CSR array, or a JAX array
 
 # Packed parameters, (..., outputs, 1 + columns), come in two kinds of coordinates. Points never leave an engine.
 Theta = Annotated[np.ndarray, "in the units of the user's columns"]
@@ -79,7 +80,7 @@ class Design:
         chosen = self.select(columns)
         if not self.is_sparse and len(self.held) * len(columns) > EXTRACTED_VALUES:
             return chosen
-        return replace(chosen, matrix=self.matrix[:, chosen.columns], columns=None)
+        return replace(chosen, matrix=self.matrix[:, chosen.columns], columns=None).on_host
 
     def subsample(self, rows: np.ndarray) -> "Design":
         """These rows alone, held by every process."""
@@ -99,6 +100,17 @@ class Design:
         return sparse.issparse(self.matrix) and self.basis is None
 
     @property
+    def on_device(self) -> Any:
+        """The uncentred rows as one JAX array, if they came as one or have been sent to an accelerator. Else None."""
+        if isinstance(self.matrix, jax.Array) and self.basis is None:
+            return self.uncentred(slice(self.held.start, self.held.stop))
+        return self.cache.get("on device")
+
+    @property
+    def on_host(self) -> "Design":
+        return replace(self, matrix=np.asarray(self.matrix) if isinstance(self.matrix, jax.Array) else self.matrix)
+
+    @property
     def is_shared(self) -> bool:
         return len(self.held) < self.rows
 
@@ -115,7 +127,8 @@ class Design:
 
     def uncentred(self, span: slice) -> Matrix:
         """The selected columns of the matrix, over the rows of `span`."""
-        rows = self.matrix[span.start - self.held.start : span.stop - self.held.start]
+        is_whole = span.stop - span.start == len(self.held)
+        rows = self.matrix if is_whole else self.matrix[span.start - self.held.start : span.stop - self.held.start]
         return rows if self.columns is None else rows[:, self.columns]
 
     def block(self, span: slice) -> Matrix:
@@ -131,12 +144,6 @@ class Design:
         if self.centre.any():
             block = block - sparse.csr_array(np.ones((block.shape[0], 1))) @ sparse.csr_array([self.centre])
         return self.cache.setdefault(key, block)  # slicing a sparse matrix costs more than a product
-
-    def squared(self, block: Matrix) -> Matrix:
-        """The square of each value of a block. A dense one is overwritten."""
-        if not self.is_sparse:
-            return np.square(block, out=block)
-        return sparse.csr_array((block.data**2, block.indices, block.indptr), shape=block.shape)
 
     def spans(self, size: int | None = None) -> list[slice]:
         size = size or self.block_rows
@@ -168,8 +175,12 @@ class Design:
         threads = min(threads or worthwhile, len(spans))
         shares = [spans[len(spans) * at // threads : len(spans) * (at + 1) // threads] for at in range(threads)]
         totals = reduce(merge, in_threads(run, shares, threads))
+        return self.across_processes(totals, combine)
+
+    def across_processes(self, totals: Sequence[np.ndarray], combine: Callable[[Any, Any], Any]) -> tuple[Any, ...]:
+        """Combine what each process has found for its own rows."""
         if not self.is_shared:
-            return totals
+            return tuple(totals)
         if combine is operator.add:
             return cluster.total(totals)
         return tuple(reduce(combine, cluster.gather(mine)) for mine in totals)
@@ -177,6 +188,7 @@ class Design:
     def take(self, rows: np.ndarray) -> Matrix:
         """The given rows of the matrix, in ascending order, from whichever processes hold them."""
         mine = self.matrix[self.local(rows)]
+        mine = mine if sparse.issparse(mine) else np.asarray(mine)
         if not (self.is_shared and sparse.issparse(mine)):
             return self.from_all(mine)
         values, columns = self.from_all(mine.data), self.from_all(mine.indices.astype(np.int64))
@@ -186,7 +198,7 @@ class Design:
     def take_columns(self, rows: np.ndarray) -> np.ndarray:
         """`take`, for the selected columns of a dense matrix, without a copy of the others."""
         columns = np.arange(self.width) if self.columns is None else self.columns
-        return self.from_all(self.matrix[np.ix_(self.local(rows), columns)])
+        return self.from_all(np.asarray(self.matrix[np.ix_(self.local(rows), columns)]))
 
     def from_all(self, mine: np.ndarray) -> np.ndarray:
         """What each process has found for its own rows, end to end."""
@@ -203,8 +215,8 @@ class Design:
         return rows[(rows >= self.held.start) & (rows < self.held.stop)] - self.held.start
 
     @cached_property
-    def reach(self) -> np.ndarray:
-        """The largest size of each term: 1 for the intercept, and for a column of zeros."""
+    def largest(self) -> np.ndarray:
+        """The largest absolute value of each term: 1 for the intercept, and for a column of zeros."""
 
         def visit(span: slice) -> tuple[np.ndarray]:
             if not self.is_sparse:
@@ -215,8 +227,13 @@ class Design:
             np.maximum.at(largest, block.indices, np.abs(block.data))
             return (largest,)
 
-        (largest,) = self.fold(visit, np.maximum)
-        return np.concatenate([[1.0], np.where(largest > 0, largest, 1.0)])
+        if self.on_device is None:
+            (largest,) = self.fold(visit, np.maximum)
+        else:
+            with jax.enable_x64(True):
+                highest, lowest = np.asarray(jax.device_get(_extremes(self.on_device)), float)
+            (largest,) = self.across_processes([np.maximum(highest - self.centre, self.centre - lowest)], np.maximum)
+        return np.concatenate([[1.0], np.where(largest == 0, 1.0, largest)])
 
     def to_theta(self, points: Points) -> Theta:
         """Points of this design in the units of its selected columns."""
@@ -232,6 +249,11 @@ class Design:
         # Through the difference of the centres: a timestamp's plain intercept has too few digits to spare.
         shifted = replace(self, centre=self.centre - old.centre)
         return shifted.to_points(replace(old, centre=0 * old.centre).to_theta(points))
+
+
+@programs.jit
+def _extremes(rows: jax.Array) -> tuple[jax.Array, jax.Array]:
+    return rows.max(0), rows.min(0)
 
 
 def dense(block: Matrix) -> np.ndarray:
@@ -256,8 +278,3 @@ def with_ones(block: Matrix) -> Matrix:
 def random_rows(rows: np.ndarray, most: int, seed: int = 0) -> np.ndarray:
     """At most `most` of the rows, in order. They are drawn at random, since files come sorted."""
     return rows if len(rows) <= most else np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
-
-
-def power_of_two_under(count: int) -> int:
-    """The largest power of two that is at most `count`, or 1."""
-    return 1 << max(count.bit_length() - 1, 0)

@@ -10,11 +10,13 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxlogreg.core.plan import Device
 from jaxlogreg.runtime import resources
 from jaxlogreg.runtime.exhaustion import explaining_exhaustion
 
 ALIGNMENT = 64  # bytes: the CPU device copies an array that does not begin on such a boundary
 HOST_WORKSPACE = 256 * 2**20  # bytes of trial state held at once, over all threads
+FLOAT64_PLATFORMS = ("cpu", "gpu")  # CUDA and ROCm are "gpu". Apple's GPUs have none, and TPUs only emulate it.
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,18 @@ class Placement:
             return self
 
     @property
+    def first(self) -> "Placement":
+        return self if len(self.devices) == 1 else Placement(self.devices[:1], self.as_accelerator)
+
+    @property
+    def has_float64(self) -> bool:
+        return self.devices[0].platform in FLOAT64_PLATFORMS
+
+    @property
+    def widest_float(self) -> type:
+        return np.float64 if self.has_float64 else np.float32
+
+    @property
     def threads(self) -> int:
         """XLA runs a small CPU kernel on about one core, so each core gets a thread that feeds it."""
         return resources.cores() if self.on_cpu and len(self.devices) == 1 else 1
@@ -57,6 +71,11 @@ class Placement:
         """The bytes that one chunk of trials may take."""
         memory = 0 if self.on_cpu else resources.device_memory(self.devices[0])
         return memory // 8 * len(self.devices) if memory else HOST_WORKSPACE // self.threads
+
+    @property
+    def limits(self) -> Device:
+        """What the exact solver's plan needs to know. Its state lies on the first device."""
+        return Device(self.on_cpu, HOST_WORKSPACE if self.on_cpu else self.workspace // len(self.devices))
 
     def describe(self) -> str:
         device, count = self.devices[0], len(self.devices)
@@ -71,17 +90,11 @@ class Placement:
         return jax.default_device(self.devices[0] if len(self.devices) == 1 else self.devices[0].platform)
 
     @explaining_exhaustion()
-    def put(self, arrays: Any, split: int | None = None) -> Any:
-        """Place arrays on every device: whole, or shared out along the axis `split`."""
+    def put(self, arrays: Any) -> Any:
+        """Place arrays on every device."""
         if len(self.devices) == 1:
             return jax.device_put(arrays, self.devices[0])
-        axes = () if split is None else (*[None] * split, "devices")
-        mesh = Mesh(np.array(self.devices), ("devices",))
-        return jax.device_put(arrays, NamedSharding(mesh, PartitionSpec(*axes)))
-
-    def divisible(self, count: int) -> int:
-        """`count`, rounded up to share evenly among the devices."""
-        return count + -count % len(self.devices)
+        return jax.device_put(arrays, NamedSharding(Mesh(np.array(self.devices), ("devices",)), PartitionSpec()))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _found_again, ([(device.platform, device.id) for device in self.devices], self.as_accelerator)

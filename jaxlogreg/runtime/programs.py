@@ -19,6 +19,11 @@ _VECTORS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
 _OLDER_GENERATOR = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}  # dropped since
 
 
+@jax.tree_util.register_static
+class Fixed(int):
+    """A count that passes through `jit` as a constant."""
+
+
 class Effort(Enum):
     """How hard XLA works on a kernel for a CPU."""
 

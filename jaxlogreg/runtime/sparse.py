@@ -1,7 +1,6 @@
 """Sparse rows on the device. A minibatch of them multiplies like a matrix, and is never made dense."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -9,13 +8,13 @@ import numpy as np
 from jax import Array
 from scipy import sparse
 
-from jaxlogreg.runtime.design import Design, Matrix, power_of_two_under
-from jaxlogreg.runtime.slabs import padded, rounded_up
+from jaxlogreg.core.plan import rounded_up
+from jaxlogreg.runtime.design import Design
+from jaxlogreg.runtime.slabs import padded
 
 # Sizes are rounded up, so that similar matrices share a compilation.
 LEAST_ROOM = 2048
 CAPACITIES_AN_OCTAVE = 4
-BEYOND = 2**31 - 1
 
 
 @jax.tree_util.register_dataclass
@@ -29,17 +28,6 @@ class SparseBatch:
     by_row: Array
     by_column: Array
 
-    @classmethod
-    def of(cls, block: Matrix, rows: int) -> "SparseBatch":
-        """A block of a design, padded to this many rows, and to a power of two of entries."""
-        entries, room = block.tocoo(), 2 * power_of_two_under(max(block.nnz, rows))
-        # The padding points beyond the matrix, and is dropped. A GPU would add it all to one sum, entry by entry.
-        places = [
-            np.pad(each.astype(np.int32), (0, room - block.nnz), constant_values=BEYOND) for each in entries.coords
-        ]
-        parts: list[Any] = [padded(entries.data, room), *places, np.zeros(rows), np.zeros(block.shape[1])]
-        return cls(*parts)
-
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.by_row), len(self.by_column)
@@ -47,11 +35,6 @@ class SparseBatch:
     @property
     def T(self) -> "SparseBatch":
         return SparseBatch(self.values, self.column, self.row, self.by_column, self.by_row)
-
-    def __pow__(self, power: Literal[2]) -> "SparseBatch":
-        centre = self.by_row[self.row] * self.by_column[self.column]
-        values = self.values * (self.values - 2 * centre)
-        return SparseBatch(values, self.row, self.column, self.by_row**2, -(self.by_column**2))
 
     def __rmatmul__(self, left: Array) -> Array:
         products = self.values[:, None] * left.T[self.row]

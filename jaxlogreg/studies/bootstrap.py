@@ -12,8 +12,7 @@ from jaxlogreg.core.theta import unpack
 from jaxlogreg.data.dataset import Dataset
 from jaxlogreg.errors import InputError
 from jaxlogreg.exact import engine
-from jaxlogreg.exact.problem import FitStatus
-from jaxlogreg.exact.task import ExactTrials
+from jaxlogreg.exact.task import ExactTrials, FitStatus
 from jaxlogreg.plan.settings import Settings
 from jaxlogreg.plan.trials import refuse_large_result
 from jaxlogreg.plan.weights import class_totals, resample
@@ -131,16 +130,15 @@ def bootstrap_dataset(data: Dataset, settings: Settings, model: Classifier, moni
 
     def run(replicates: range, tick: Tick) -> ExactTrials:
         weights = resample(data.training_weights, settings.top.seed, replicates, data.groups, data.deals_counts)
-        strengths = Penalty(np.full(len(weights), l1), np.full(len(weights), l2))
-        found = engine.solve(task, weights, np.arange(len(weights)), strengths, SILENT)
+        found = engine.solve(task, weights, Penalty(np.array([l1]), np.array([l2])), SILENT, start=model.theta[None])
         found.status[found.dropped.sum(1) > len(model.dropped_terms)] = FitStatus.UNIDENTIFIED
         if l1 or l2:  # no penalty holds the intercept of a class that was not drawn
             found.status[~class_totals(weights, data.observed.y, data.classes).all(1)] = FitStatus.SEPARATED
         found.theta[found.status != FitStatus.CONVERGED] = np.nan
         return found
 
-    size = max(1, min(COUNTS_AT_ONCE // len(data.y), engine.chunk_size(task, bool(l1 or l2)), REPLICATES_AT_ONCE))
+    size = max(1, min(COUNTS_AT_ONCE // len(data.y), REPLICATES_AT_ONCE))
     parts = [range(start, min(start + size, count)) for start in range(0, count, size)]
-    work = [Chunk(f"bootstrap-{part.start}", len(part) / count, partial(run, part)) for part in parts]
+    work = [Chunk(f"replicates-{part.start}-{len(part)}", len(part) / count, partial(run, part)) for part in parts]
     found = chunks.run_chunks(work, ExactTrials, monitor, collective=True)
     return Bootstrap(model, Origin.of(data, settings, Fits({"replicate": np.arange(count)}, found)))

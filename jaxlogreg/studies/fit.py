@@ -8,20 +8,21 @@ import numpy as np
 import pyarrow as pa
 
 from jaxlogreg.core.penalties import Penalty
+from jaxlogreg.core.plan import MOST_COEFFICIENTS
 from jaxlogreg.data.dataset import Dataset
 from jaxlogreg.errors import ConvergenceError, InputError, SeparationError, listing
 from jaxlogreg.exact import engine, separation
-from jaxlogreg.exact.problem import FitStatus
-from jaxlogreg.exact.task import ExactTask, ExactTrials
+from jaxlogreg.exact.batches import SOLVERS
+from jaxlogreg.exact.task import ExactTask, ExactTrials, FitStatus
 from jaxlogreg.plan.settings import Settings
 from jaxlogreg.plan.trials import refuse_large_result
 from jaxlogreg.results.classifier import Classifier
 from jaxlogreg.results.display import show_settings
 from jaxlogreg.runtime import slabs
 from jaxlogreg.runtime.chunks import SILENT, Monitor
+from jaxlogreg.runtime.design import Theta
 from jaxlogreg.studies import inference, inputs, scoring
 
-MAX_UNPENALISED_COEFFICIENTS = 5000  # standard errors need the whole Hessian
 MOST_BASELINES = 100
 
 
@@ -60,8 +61,11 @@ class Fits:
     @property
     def trials(self) -> pa.Table:
         status = np.array([status.name.lower() for status in FitStatus])[self.found.status]
+        solver = np.array(SOLVERS)[self.found.solver]
         figures = {name: getattr(self.found, name) for name in ("objective", "residual", "passes")}
-        return pa.table({"trial": np.arange(len(status)), **self.columns, "status": status, **figures})
+        return pa.table(
+            {"trial": np.arange(len(status)), **self.columns, "status": status, **figures, "solver": solver}
+        )
 
     @property
     def history(self) -> pa.Table:
@@ -91,23 +95,22 @@ def task_of(data: Dataset, settings: Settings) -> ExactTask:
 
 
 def solve_trials(
-    task: ExactTask, weights: np.ndarray, weighting: np.ndarray, strengths: Penalty, monitor: Monitor
+    task: ExactTask, weights: np.ndarray, strengths: Penalty, monitor: Monitor, **more: Any
 ) -> ExactTrials:
     """The engine's answer, if the trials are within the limits."""
-    refuse_large_result(len(weighting) * task.coefficients(penalised=True), "coefficients")
+    refuse_large_result(len(weights) * len(strengths.l1) * task.coefficients(penalised=True), "coefficients")
     size = task.coefficients(penalised=False)
-    if size > MAX_UNPENALISED_COEFFICIENTS and not np.all(strengths.l1 + strengths.l2):
+    if size > MOST_COEFFICIENTS and not np.all(strengths.l1 + strengths.l2):
         raise InputError(
-            f"A fit with no l1 or l2 is limited to {MAX_UNPENALISED_COEFFICIENTS:,} coefficients, and this one "
-            f"has {size:,}.",
+            f"A fit with no l1 or l2 is limited to {MOST_COEFFICIENTS:,} coefficients, and this one has {size:,}.",
             "Add a penalty (--l2 1e-4), or use fewer columns.",
         )
-    return engine.solve(task, weights, weighting, strengths, monitor)
+    return engine.solve(task, weights, strengths, monitor, **more)
 
 
-def solve_strengths(data: Dataset, task: ExactTask, l1: np.ndarray, l2: np.ndarray, monitor: Monitor = SILENT) -> Fits:
+def solve_strengths(data: Dataset, task: ExactTask, l1: np.ndarray, l2: np.ndarray, start: Theta | None = None) -> Fits:
     """A trial on all training rows for each pair of strengths."""
-    found = solve_trials(task, data.training_weights[None], np.zeros(len(l1), int), Penalty(l1, l2), monitor)
+    found = solve_trials(task, data.training_weights[None], Penalty(l1, l2), SILENT, start=start)
     return Fits({"l1": l1, "l2": l2}, found)
 
 
@@ -130,7 +133,7 @@ def require_answers(
         match fits.found.status[trial]:
             case FitStatus.SEPARATED:
                 weights = data.training_weights[None] if weights is None else weights
-                likelihood = task.likelihood(weights[[trial % len(weights)]], penalised=False)
+                likelihood = task.likelihood(weights[[trial % len(weights)]])
                 columns = separation.fewest_columns(likelihood, fits.found.blame[trial, 1:])
                 terms, owner = [data.schema.terms[1 + at] for at in columns], data.schema.owners[columns[0]]
                 raise SeparationError(

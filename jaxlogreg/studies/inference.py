@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxlogreg.core import starts
 from jaxlogreg.data.dataset import Dataset
 from jaxlogreg.errors import listing
 from jaxlogreg.exact import covariance, firth, profile
@@ -76,9 +77,14 @@ class _Fit:
     kept: np.ndarray
 
     @cached_property
+    def with_baseline(self) -> Theta:
+        """Without dropped terms."""
+        return self.found.theta[:, self.kept]
+
+    @cached_property
     def theta(self) -> Theta:
-        """Without a baseline class or dropped terms."""
-        return self.found.theta[1 - self.data.classes :, self.kept]
+        """Without a baseline class either."""
+        return self.with_baseline[1 - self.data.classes :]
 
     def as_theta(self, values: np.ndarray) -> list[list[float]]:
         whole = np.zeros_like(self.found.theta)
@@ -88,7 +94,7 @@ class _Fit:
     @cached_property
     def covariance(self) -> np.ndarray:
         data = self.data
-        return covariance.covariance(self.task, data.training_weights, self.theta, data.groups, data.is_sampled)
+        return covariance.covariance(self.task, data.training_weights, self.with_baseline, data.groups, data.is_sampled)
 
     @property
     def error_kind(self) -> str:
@@ -148,7 +154,7 @@ class _Fit:
         if not (self.task.firth and self.has_likelihood and self.is_small_enough_to_profile):
             return None
         sets = [*np.arange(self.theta.size)[:, None], *self.categories.values()]
-        return profile.profile(self.task, self.data.training_weights, self.theta, sets, Z_95)
+        return profile.profile(self.task, self.data.training_weights, self.with_baseline, sets, Z_95)
 
     def column_tests(self) -> dict[str, Any]:
         if self.profile:
@@ -195,11 +201,13 @@ class _Fit:
         ]
 
     def likelihood_figures(self) -> tuple[dict[str, Any], list[str]]:
-        task, weights, only = self.task, self.data.training_weights, np.arange(1)
-        total, likelihood = weights.sum(), task.likelihood(weights[None], penalised=False)
+        task, weights = self.task, self.data.training_weights
+        total, likelihood = weights.sum(), task.likelihood(weights[None])
         log_likelihood = fitted = -float(self.found.objective) * total
         if task.firth:
-            log_likelihood = -float(likelihood.evaluate(task.design.to_points(self.theta)[None], only).loss[0]) * total
+            log_likelihood = (
+                -float(likelihood.evaluate(task.design.to_points(self.with_baseline)[None]).loss[0]) * total
+            )
         figures: dict[str, Any] = {"log_likelihood": log_likelihood}
         if not self.has_likelihood:
             return figures, ["The rows have no true likelihood, so there is no AIC or likelihood-ratio test."]
@@ -215,7 +223,12 @@ class _Fit:
 
     def _null(self, total: float) -> float:
         """The log-likelihood with no slopes, and with any prior."""
-        data, task, weights, point = self.data, self.task, self.data.training_weights, np.zeros((1, *self.theta.shape))
+        data, task, weights, point = (
+            self.data,
+            self.task,
+            self.data.training_weights,
+            np.zeros((1, *self.with_baseline.shape)),
+        )
         if data.offset is not None:
             point[..., 0] = scoring.null_intercept(data, weights)
             over_every_term = np.pad(point[..., :1], ((0, 0), (0, 0), (0, data.design.width)))
@@ -224,6 +237,6 @@ class _Fit:
         # With no slopes, Firth's prior adds half a row to each class for each term.
         added = task.firth * len(self.kept) / 2
         shares = (counts + added) / (total + added * data.classes)
-        point[0, :, 0] = np.log(shares[1:] / shares[0])
-        prior = firth.log_prior(task.likelihood(weights[None], False), point, np.arange(1))[0][0] if task.firth else 0
+        point[..., 0] = starts.intercepts(shares[None])
+        prior = firth.log_prior(task.likelihood(weights[None]), point) if task.firth else 0
         return float(counts @ np.log(shares) + prior)

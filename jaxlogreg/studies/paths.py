@@ -8,20 +8,19 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from jaxlogreg.core import starts
 from jaxlogreg.core.penalties import Penalty
-from jaxlogreg.core.theta import unpack
+from jaxlogreg.core.theta import outputs_of, unpack
 from jaxlogreg.data import readers, splitting
 from jaxlogreg.data.dataset import Dataset
 from jaxlogreg.errors import DataWarning, InputError, listing
-from jaxlogreg.exact.problem import FitStatus
-from jaxlogreg.exact.task import ExactTask
+from jaxlogreg.exact.task import ExactTask, FitStatus
 from jaxlogreg.plan.axes import AUTO
 from jaxlogreg.plan.scaling import scaling_of
 from jaxlogreg.plan.sections import MAX_TRIALS
 from jaxlogreg.plan.settings import Settings
 from jaxlogreg.plan.trials import refuse_large_result
 from jaxlogreg.plan.weights import class_totals, deal_counts, stratified_folds, weigh_classes
-from jaxlogreg.results import prediction
 from jaxlogreg.results.classifier import Classifier
 from jaxlogreg.results.display import Displayed, show, show_settings
 from jaxlogreg.runtime.chunks import SILENT, Monitor
@@ -208,22 +207,19 @@ def cross_validate_dataset(
             "train on. Every class needs rows in two folds: add rows, merge the class, or change the folds."
         )
 
-    weighting, each = (
-        np.tile(np.arange(len(names)), len(l1)),
-        {"l1": l1.repeat(len(names)), "l2": l2.repeat(len(names))},
-    )
-    found = solve_trials(_path_task(data, settings), weights, weighting, Penalty(**each), monitor)
-    fits = Fits({**each, "fold": names[weighting]}, found)
-    theta = _answers(data, settings, fits, weights)
     held_out = weigh_classes(held_out, data.y, settings.model.class_weight)
-    scores = np.column_stack([scoring.mean_losses(data, theta[:, at], weights) for at, weights in enumerate(held_out)])
+    found = solve_trials(_path_task(data, settings), weights, Penalty(l1, l2), monitor, held_out=held_out)
+    fits = Fits({"l1": l1.repeat(len(names)), "l2": l2.repeat(len(names)), "fold": np.tile(names, len(l1))}, found)
+    theta = _answers(data, settings, fits, weights)
+    scores = np.where(np.isnan(theta[..., 0, 0]), np.nan, found.held_out_loss.reshape(len(l1), -1))
     fits.columns["log_loss"] = scores.ravel()
 
     solved = np.flatnonzero(~np.isnan(scores).any(1))
     best, simplest = int(np.nanargmin(scores.mean(1))), simplest_within_one_error(scores, l1, l2, solved)
-    refits = solve_strengths(data, task_of(data, settings), l1[[best, simplest]], l2[[best, simplest]])
+    chosen = np.unique([best, simplest])
+    refits = solve_strengths(data, task_of(data, settings), l1[chosen], l2[chosen], start=theta[chosen].mean(1))
     require_answers(data, task_of(data, settings), refits)
-    models = classifier_of(data, settings, refits, 0), classifier_of(data, settings, refits, 1)
+    models = [classifier_of(data, settings, refits, int(chosen.searchsorted(at))) for at in (best, simplest)]
     return CrossValidation(l1, l2, scores, *unpack(theta), Origin.of(data, settings, fits), best, simplest, *models)
 
 
@@ -301,12 +297,11 @@ def _automatic(data: Dataset, settings: Settings, key: str) -> np.ndarray:
         return np.geomspace(10 * variances.max(), 1e-6 * np.median(variances), AUTOMATIC_STRENGTHS)
     balanced = scoring.weights_on(data, data.split.train, settings.model.class_weight)
     shares = balanced / balanced.sum()
-    targets = data.y == np.arange(data.classes)[:, None] if data.probability is None else data.probability[None]
+    only_intercepts = np.zeros((1, outputs_of(data.classes), design.width + 1))
     if data.offset is None:
-        errors = shares * ((targets @ shares)[:, None] - targets)
+        only_intercepts[..., 0] = starts.intercepts(class_totals(shares[None], data.observed.y, data.classes))
     else:
-        predicted = prediction.probabilities(data.offset[:, None] + scoring.null_intercept(data, shares))
-        errors = shares * (predicted[:, 1] - targets[-1:])
-    (slopes,) = design.fold(lambda span: (errors[:, span] @ design.block(span),))
+        only_intercepts[..., 0] = scoring.null_intercept(data, shares)
+    slopes = task_of(data, settings).likelihood(weights).evaluate(only_intercepts).gradient[..., 1:]
     largest = np.max(np.abs(slopes) / unit) or 1.0
     return largest * (1 + 1e-9) * np.geomspace(1, 1e-2 if design.width > design.rows else 1e-3, AUTOMATIC_STRENGTHS)

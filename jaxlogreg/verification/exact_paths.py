@@ -1,13 +1,17 @@
 """Checks of the exact solver, and of the derivatives that pass through the core's fits."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import numpy as np
 from scipy import sparse
 
 from jaxlogreg import core
+from jaxlogreg.core import passes, plan
+from jaxlogreg.core.matrix import Pass
 from jaxlogreg.core.penalties import Penalty
+from jaxlogreg.core.plan import Family
 from jaxlogreg.core.rows import Observed
 from jaxlogreg.core.theta import pack
 from jaxlogreg.exact import engine
@@ -31,27 +35,31 @@ def compare_solver(sample: Sample, is_sparse: bool) -> Iterator[tuple[str, Compa
     sample = sample.thinned() if is_sparse else sample
     design = Design.of(sparse.csr_array(sample.X) if is_sparse else sample.X)
     task = ExactTask(design, Observed(sample.y), sample.classes, "none", "none")
-    likelihood, points = task.likelihood(sample.weights[None], penalised=True), sample.points()
-    weighting = np.zeros(len(points), int)
+    likelihood, points = task.likelihood(sample.weights[None]), sample.points()
+    block_rows = plan.block_rows(likelihood.shape(Family.RIDGE, len(points)), likelihood.placement.limits)
+    matrix = likelihood.on_host(points.size) if is_sparse else likelihood.on_devices(block_rows)
 
     expected = np.array([formulas.gradient(formulas.cross_entropy, point, sample, 0) for point in points])
-    yield (
-        path,
-        Comparison("gradient against (h − y)·x", likelihood.evaluate(points, weighting).gradient, expected, TOLERANCE),
-    )
+    with jax.enable_x64(True):
+        gradients, pair_grams, products = jax.device_get(matrix.fold(Pass(_derivatives), points, expected))
+    yield path, Comparison("gradient against (h − y)·x", gradients, expected, TOLERANCE)
     hessians = np.array([formulas.hessian(formulas.cross_entropy, point, sample, 0) for point in points[:2]])
-    found = (likelihood.host_hessians if is_sparse else likelihood.hessians)(points[:2], weighting[:2])
+    found = passes.join_pairs(pair_grams[:2])
     yield path, Comparison("Hessian against differences of the formula", found, hessians, DIFFERENCE_TOLERANCE)
-    products = likelihood.hessian_products(points[:2], weighting[:2])(expected[:2], np.arange(2))
-    bent = np.einsum("kij,kj->ki", hessians, expected[:2].reshape(2, -1))
-    yield path, Comparison("Hessian product against the same", products, bent, DIFFERENCE_TOLERANCE)
+    of_formula = np.einsum("kij,kj->ki", hessians, expected[:2].reshape(2, -1))
+    yield path, Comparison("Hessian product against the same", products[:2], of_formula, DIFFERENCE_TOLERANCE)
 
-    # One strength is fitted by the compiled loop, where the rows are dense, and two are driven by the host.
-    for l2 in [np.array([L2, 2 * L2])] if is_sparse else [np.array([L2]), np.array([L2, 2 * L2])]:
-        fits = engine.solve(task, sample.weights[None], np.zeros(len(l2), int), Penalty(0 * l2, l2), SILENT).theta
-        of_loss = np.array([formulas.gradient(formulas.cross_entropy, theta, sample, 0) for theta in fits])
-        of_ridge = l2[:, None, None] * formulas.coefficients_of(fits)
-        yield path, Comparison(f"{len(l2)} at once: (h − y)·x balances the ridge", -of_ridge, of_loss, FIT_TOLERANCE)
+    l2 = np.array([L2, 2 * L2])
+    fits = engine.solve(task, sample.weights[None], Penalty(0 * l2, l2), SILENT).theta
+    of_loss = np.array([formulas.gradient(formulas.cross_entropy, theta, sample, 0) for theta in fits])
+    of_ridge = l2[:, None, None] * formulas.coefficients_of(fits)
+    yield path, Comparison("at the optimum, (h − y)·x balances the ridge", -of_ridge, of_loss, FIT_TOLERANCE)
+
+
+def _derivatives(block: Any, points: Any, vectors: Any) -> tuple[Any, Any, Any]:
+    """Three of the solver's passes as one, which is one compilation."""
+    _, gradients = passes.LOSS_AND_GRADIENT.visit(block, points)
+    return gradients, passes.PAIR_CURVATURES.visit(block, points), passes.HESSIAN_PRODUCT.visit(block, points, vectors)
 
 
 def compare_implicit(sample: Sample) -> Iterator[tuple[str, Comparison]]:

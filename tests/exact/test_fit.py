@@ -5,6 +5,7 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from jaxlogreg.exact.host_passes import HostPasses
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 from scipy.special import expit
@@ -14,7 +15,6 @@ from sklearn.preprocessing import scale
 import jaxlogreg
 from jaxlogreg import fit
 from jaxlogreg.exact import active_set, penalised, resident, wide_steps
-from jaxlogreg.exact.host_passes import HostPasses
 from jaxlogreg.exact.likelihood import Likelihood
 from tests.helpers import optimality, problem, terms
 

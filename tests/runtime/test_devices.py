@@ -8,13 +8,13 @@ from types import SimpleNamespace
 import jax
 import numpy as np
 import pytest
+from jaxlogreg.runtime.blocks import PlacedBlocks
 
 import jaxlogreg
 from jaxlogreg.core.rows import Observed
 from jaxlogreg.descent import loop
 from jaxlogreg.errors import DeviceMemoryError
 from jaxlogreg.runtime import resources
-from jaxlogreg.runtime.blocks import PlacedBlocks
 from jaxlogreg.runtime.design import Design
 from jaxlogreg.runtime.placement import HOST_WORKSPACE, Placement
 from tests.helpers import problem

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
+import jax
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,9 +26,7 @@ def as_source(X: Any) -> Table | Numbers:
     if hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
         return Table(pa.table(X))
     try:
-        matrix: Any = sparse.csr_array(X, dtype=float) if sparse.issparse(X) else np.asarray(X)
-        if matrix.dtype.kind not in "fiub" or matrix.dtype.itemsize > 8:
-            matrix = matrix.astype(float, casting="unsafe" if matrix.dtype == object else "same_kind")
+        matrix: Any = sparse.csr_array(X, dtype=float) if sparse.issparse(X) else _as_array(X)
     except (TypeError, ValueError) as error:
         raise InputError(f"X must be a rectangle of real numbers ({error}). For text, pass a table.") from None
     if matrix.ndim != 2:
@@ -38,6 +37,14 @@ def as_source(X: Any) -> Table | Numbers:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return Numbers(matrix, [f"x{index}" for index in range(1, matrix.shape[1] + 1)])
+
+
+def _as_array(X: Any) -> Any:
+    """Numbers keep their precision, and a JAX array its device."""
+    matrix = X if isinstance(X, jax.Array) and X.is_fully_addressable else np.asarray(X)
+    if (matrix.dtype.kind in "fiub" and matrix.dtype.itemsize <= 8) or matrix.dtype == jax.dtypes.bfloat16:
+        return matrix
+    return np.asarray(matrix).astype(float, casting="unsafe" if matrix.dtype == object else "same_kind")
 
 
 def refuse_misaligned(X: Any, by_role: dict[str, Any]) -> None:

@@ -114,7 +114,7 @@ def _leverages(design: Design, weightings: np.ndarray) -> np.ndarray:
     """Under each weighting, the sum of each row's shares of the columns' sums of squares."""
 
     def squares(span: slice) -> Matrix:
-        return design.squared(design.block(span))
+        return design.block(span) ** 2
 
     (totals,) = design.fold(lambda span: (weightings[:, span] @ squares(span),))
     inverse = 1 / np.where(totals > 0, totals, np.inf)

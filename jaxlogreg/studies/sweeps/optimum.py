@@ -13,8 +13,7 @@ from jaxlogreg.descent.measures import Anchor
 from jaxlogreg.descent.task import DescentTask
 from jaxlogreg.errors import InputError
 from jaxlogreg.exact.likelihood import Likelihood
-from jaxlogreg.exact.problem import FitStatus
-from jaxlogreg.exact.task import ExactTask
+from jaxlogreg.exact.task import ExactTask, FitStatus
 from jaxlogreg.plan.trials import Trial, grouped
 from jaxlogreg.runtime.design import Theta
 from jaxlogreg.studies.fit import solve_strengths
@@ -59,7 +58,7 @@ def find_optimum(data: Dataset, task: DescentTask, scale: str | float, trials: l
         except InputError as error:
             notes[f"The optimum was not computed. {error}"] = None
             continue
-        likelihood = exact.likelihood(data.training_weights[None], penalised=True)
+        likelihood = exact.likelihood(data.training_weights[None])
         for at, example, theta, objective, status in zip(
             kind, examples, found.theta, found.objective, found.status, strict=True
         ):
@@ -76,7 +75,7 @@ def _anchor(task: DescentTask, likelihood: Likelihood, theta: Theta, trial: Tria
     point, l1 = task.to_points(theta), trial["l1"]
     pull = -l1 * np.sign(point)
     if l1:  # at a zero, the pull is anything up to l1, and must be measured
-        (gradient,) = likelihood.evaluate(task.design.to_points(theta)[None], np.arange(1)).gradient
+        (gradient,) = likelihood.evaluate(task.design.to_points(theta)[None]).gradient
         pull = np.where(point == 0, _on_scaled_columns(task, gradient).clip(-l1, l1), pull)
     return Anchor(point, unpack(pull).coef)
 
@@ -102,8 +101,7 @@ def _sharpest_curvature(task: DescentTask, minimum: Minimum, trial: Trial) -> fl
     """λmax of the Hessian on the scaled columns. The lasso holds its zeros still, so they do not count."""
     from scipy.sparse.linalg import LinearOperator, eigsh  # slow to import
 
-    theta, only = minimum.theta, np.arange(1)
-    times = minimum.likelihood.hessian_products(task.design.to_points(theta)[None], only)
+    theta, point = minimum.theta, task.design.to_points(minimum.theta)[None]
     is_coef = np.arange(theta.shape[1]) > 0
     moving = ~is_coef | (theta != 0) | (trial["l1"] == 0)
 
@@ -111,8 +109,8 @@ def _sharpest_curvature(task: DescentTask, minimum: Minimum, trial: Trial) -> fl
         scaled = flat.reshape(theta.shape) * moving
         centred = scaled / np.r_[1, task.scaling.unit]
         centred[:, 0] -= centred[:, 1:] @ task.scaling.origin
-        (bent,) = times(centred[None], only)
-        return np.ravel((_on_scaled_columns(task, bent) + trial["l2"] * is_coef * scaled) * moving)
+        (product,) = minimum.likelihood.hessian_products(point, centred[None])
+        return np.ravel((_on_scaled_columns(task, product) + trial["l2"] * is_coef * scaled) * moving)
 
     start = np.random.default_rng(0).standard_normal(theta.size)
     hessian = LinearOperator((theta.size,) * 2, multiply, dtype=float)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxlogreg.core.plan import power_of_two_under
 from jaxlogreg.core.theta import outputs_of, pack
 from jaxlogreg.data.dataset import Dataset
 from jaxlogreg.descent import budget, engine
@@ -17,7 +18,7 @@ from jaxlogreg.plan.sections import MAX_EPOCHS
 from jaxlogreg.plan.settings import Settings
 from jaxlogreg.plan.trials import Trial, grid, refuse_large_result
 from jaxlogreg.runtime.chunks import SILENT, Monitor
-from jaxlogreg.runtime.design import Theta, power_of_two_under, random_rows
+from jaxlogreg.runtime.design import Theta, random_rows
 from jaxlogreg.runtime.placement import Placement
 from jaxlogreg.studies import inputs, scoring
 from jaxlogreg.studies.sweeps import rehearsal

@@ -1,0 +1,319 @@
+"""From the shape of a job to the way that it is solved. This file holds every size threshold of the exact solver.
+
+Costs are counted in multiply-adds. docs/method.md describes each choice.
+"""
+
+import math
+from enum import Enum
+from typing import Any, NamedTuple
+
+from jaxlogreg.core.iteration import Criterion
+from jaxlogreg.core.lbfgs import Lbfgs
+from jaxlogreg.core.matrix import BlockRows
+from jaxlogreg.core.newton import Newton
+from jaxlogreg.core.refresh import Schedule
+
+SINGLE, DOUBLE = "float32", "float64"
+UNLIMITED = 2**31 - 1
+
+# Directions
+CHEAP_HESSIANS = 3e7  # the cost of a batch's Hessians, under which they are formed at every step
+MOST_COEFFICIENTS = 5000  # of a whole Hessian
+MODEST_COEFFICIENTS = 1000  # of a Hessian that is formed by choice
+COMPILED_LASSO = (200, 600)  # coefficients: always up to the first, and up to the second if the rows are enough
+ROWS_A_COEFFICIENT = 4  # with fewer, a weak lasso separates the classes
+MOST_WORKING_SET = 2500  # coefficients
+MOST_WORKING_COST = 1.25e10  # of a working set's Hessian
+LARGE_WORKING_SET = 400  # coefficients, from which trials find their steps in threads
+LEAST_FIXED_SIGNS = 150  # terms in use, from which those far from zero are factorised only once in a step
+LEAST_SCREENED = 512  # columns that a wide lasso is first solved on
+MOST_CORRELATION_PASSES = 60  # the cost of the preconditioner's correlations, in passes
+PAIRS = 10  # that L-BFGS keeps
+LEAST_LOGITS = 8  # a pass for fewer logits a row costs as much, since it waits for memory
+
+# Limits on passes
+NEWTON_PASSES, FIRTH_PASSES, CORE_PASSES = 21, 61, 100  # ordinary fits take under 15, and an outlier of 1e13 takes 65
+LBFGS_PASSES = 100  # or as many as cost a few Hessians, after which Newton's method takes over
+SAMPLE_PASSES = 12
+
+# Samples of the rows
+SAMPLE_ROWS_A_TERM, SAMPLE_ROWS_A_COEFFICIENT = 100, 20
+STRIDES = (4, 16)  # the least that repays a start from a sample, and the most that is used
+SPREAD_ROWS = 256  # from which the size of a column is estimated
+SAMPLE_BLOCKS = 8  # at least
+
+# Batches and blocks
+CPU_LOGITS = 64  # a row: so many make a CPU's products efficient
+CPU_SEGMENT = 5  # strengths: a shorter segment of a path would gain too little from its warm starts
+GPU_PASS = 2e10  # a pass that costs less leaves a GPU waiting for its launches
+LARGE_TABLE = 2**21  # values: a smaller table is copied, with room to spare, so that similar sizes share programs
+LEAST_ROOM = 2**15  # rows of such a copy
+LEAST_WIDTH, WIDTHS_AN_OCTAVE = 4, 4  # of a copy for a lone, cheap fit
+CPU_COPY_BYTES = 96 * 2**20  # of a table that a CPU's kernels cannot read where it lies
+RESIDENT_WORKSPACES = 4  # half of a GPU's memory, for the rows and weights that stay there
+STREAMED_PARTS = 8  # of a larger table stay there, and the others are sent in every pass
+SPARSE_GRAM_SHARE = 0.1  # with more of its entries filled, a dense product forms a Gram matrix faster
+HOST_BLOCK_LOGITS = 2**22
+TINY_PRODUCT = 2**13  # BLAS starts no thread for so few
+CHUNK_COST, CHUNK_STRENGTHS = 2e11, 10  # a chunk can be resumed. It has at least this cost a pass, and these strengths.
+CACHED_VALUES = 2**15  # of a block for one trial, which is read twice and must stay in a core's cache
+CPU_BLOCK_VALUES, CPU_BLOCK_ROWS = 2**20, (16, 512, 4096)  # the fewest rows, the most for one trial, and the most
+GPU_BLOCK_VALUES = 2**27
+BYTES_A_BLOCK_VALUE = 64  # with the temporaries of a pass
+BYTES_A_COEFFICIENT = 256  # a trial's state, and its curvature pairs
+BYTES_A_HESSIAN_VALUE = 32
+
+
+class Family(Enum):
+    UNPENALISED = "unpenalised"
+    FIRTH = "firth"
+    RIDGE = "ridge"
+    LASSO = "lasso"  # with or without a ridge
+
+
+class OnHost(Enum):
+    """Directions whose matrices change their size, and so cannot be compiled."""
+
+    WORKING_SET = "working set"
+    WHITENED = "whitened"
+
+
+class Shape(NamedTuple):
+    family: Family
+    rows: int
+    terms: int
+    outputs: int
+    strengths: int = 1
+    weightings: int = 1
+    entries: int | None = None  # of a sparse matrix
+    has_offset: bool = False
+    dtypes: tuple[str, ...] = (DOUBLE,)  # the precisions that the columns and the tolerance call for, in order
+
+    @property
+    def coefficients(self) -> int:
+        return self.outputs * self.terms
+
+    @property
+    def values(self) -> int:
+        return self.rows * self.terms if self.entries is None else self.entries + self.rows
+
+    @property
+    def hessian_cost(self) -> float:
+        return self.rows * self.coefficients**2 + self.coefficients**3 / 3
+
+    @property
+    def is_cheap(self) -> bool:
+        return self.weightings * self.hessian_cost < CHEAP_HESSIANS
+
+
+class Device(NamedTuple):
+    is_cpu: bool
+    workspace: int  # the bytes that a batch of trials may take
+
+
+class Method(NamedTuple):
+    direction: Any  # a `Newton`, an `Lbfgs` or an `OnHost`
+    criterion: Criterion
+    dtypes: tuple[str, ...] = (DOUBLE,)
+    curvature_dtype: str = DOUBLE
+    most_passes: int = UNLIMITED
+
+    @property
+    def forms_hessians(self) -> bool:
+        return isinstance(self.direction, Newton)
+
+
+class Plan(NamedTuple):
+    """Every trial goes through the `methods`. One that has not converged then tries the `fallbacks`, alone."""
+
+    methods: tuple[Method, ...]
+    fallbacks: tuple[Method, ...]
+    segments: int  # a path is cut into so many, and a batch has one strength from each
+    block_rows: BlockRows
+    stride: int  # a sample is one block in so many
+    spare_columns: int  # of zeros, with which neighbouring widths share a compilation
+
+
+WHITENED = Method(OnHost.WHITENED, Criterion.STEP, most_passes=10 * CORE_PASSES)
+
+
+def choose(shape: Shape, device: Device) -> Plan:
+    """For the trials of one chunk."""
+    segments, width = _segments(shape, device), shape.terms - 1
+    is_lone = shape.is_cheap and shape.weightings == 1 and shape.family is not Family.FIRTH
+    spare = rounded_up(width, LEAST_WIDTH, WIDTHS_AN_OCTAVE) - width if is_lone else 0
+    rows = block_rows(shape._replace(strengths=segments, terms=shape.terms + spare), device)
+    return Plan(_methods(shape, segments), _fallbacks(shape), segments, rows, _stride(shape, rows), spare)
+
+
+def chunk(shape: Shape, device: Device) -> tuple[int, int]:
+    """The numbers of strengths and of weightings in a chunk of trials."""
+    fitting = max(1, device.workspace // _bytes_a_trial(shape))
+    weightings = _evenly(shape.weightings, fitting)
+    if _needs_a_working_set(shape):  # all its strengths are confirmed in one batch
+        return _evenly(shape.strengths, max(1, fitting // weightings)), weightings
+    worthwhile = int(CHUNK_COST / (shape.values * weightings * shape.outputs))
+    return _evenly(shape.strengths, max(CHUNK_STRENGTHS, worthwhile) if device.is_cpu else shape.strengths), weightings
+
+
+def _evenly(count: int, most: int) -> int:
+    """The size of each of as few equal parts as have at most `most`."""
+    return math.ceil(count / math.ceil(count / most))
+
+
+def in_double_precision(family: Family) -> Method:
+    """Newton's method for a trial with no penalty, from the rows as they are."""
+    if family is Family.FIRTH:  # its objective has more curvature than the Hessian, which BFGS learns
+        return Method(Newton(Schedule(least=1, most=8)), Criterion.STEP, most_passes=FIRTH_PASSES)
+    return Method(Newton(), Criterion.STEP, most_passes=NEWTON_PASSES)
+
+
+def for_the_core(shape: Shape, has_one_strength: bool) -> Method:
+    """`core.solve` has one method, in the precision of its input. Only Newton's can show that an optimum exists."""
+    most = MODEST_COEFFICIENTS if has_one_strength and shape.family is Family.RIDGE else MOST_COEFFICIENTS
+    if shape.family is Family.UNPENALISED or shape.coefficients <= most:
+        return Method(_newton(shape), Criterion.STEP, shape.dtypes, shape.dtypes[0], CORE_PASSES)
+    return Method(_lbfgs(shape, segments=1), Criterion.RESIDUAL, shape.dtypes, shape.dtypes[0], CORE_PASSES**2)
+
+
+def solves_in_span(shape: Shape) -> bool:
+    """Whether a ridge fit repays a QR factorisation of its rows."""
+    return shape.family is Family.RIDGE and 2 * shape.rows < shape.terms and shape.coefficients > COMPILED_LASSO[0]
+
+
+def most_working_set(rows: int) -> int:
+    return min(MOST_WORKING_SET, math.isqrt(int(MOST_WORKING_COST) // rows))
+
+
+def _needs_a_working_set(shape: Shape) -> bool:
+    always, most = COMPILED_LASSO
+    return shape.family is Family.LASSO and shape.coefficients > max(always, min(most, shape.rows / ROWS_A_COEFFICIENT))
+
+
+def _methods(shape: Shape, segments: int) -> tuple[Method, ...]:
+    dtypes, curvature_dtype = shape.dtypes, shape.dtypes[0]
+    if shape.family is Family.FIRTH:
+        return (in_double_precision(shape.family),)
+    if _needs_a_working_set(shape):
+        return (Method(OnHost.WORKING_SET, Criterion.RESIDUAL),)
+    is_penalised = shape.family is not Family.UNPENALISED
+    if shape.is_cheap:
+        criterion, most = (Criterion.RESIDUAL, CORE_PASSES) if is_penalised else (Criterion.STEP, NEWTON_PASSES)
+        return (Method(_newton(shape), criterion, most_passes=most),)
+    if shape.family is Family.LASSO:
+        pooled = Newton(Schedule(least=2, most=8), is_pooled=True)
+        return (Method(pooled, Criterion.RESIDUAL, dtypes, curvature_dtype, CORE_PASSES),)
+
+    has_newton = not is_penalised or shape.coefficients <= MODEST_COEFFICIENTS
+    most = max(LBFGS_PASSES, shape.coefficients // 2) if has_newton else UNLIMITED
+    lbfgs = Method(_lbfgs(shape, segments), Criterion.RESIDUAL, dtypes, curvature_dtype, most)
+    proof = Method(Newton(), Criterion.STEP, dtypes[-1:], curvature_dtype, NEWTON_PASSES // 3)
+    return (lbfgs,) if is_penalised else (lbfgs, proof)
+
+
+def _fallbacks(shape: Shape) -> tuple[Method, ...]:
+    if shape.family is Family.FIRTH or (shape.family is Family.UNPENALISED and shape.is_cheap):
+        return ()
+    if shape.family is Family.UNPENALISED:
+        return (in_double_precision(shape.family),)
+    newton = Method(Newton(), Criterion.STEP, most_passes=CORE_PASSES)
+    lbfgs = Method(_lbfgs(shape._replace(weightings=1), segments=1), Criterion.STEP)
+    is_modest = shape.coefficients <= MODEST_COEFFICIENTS
+    if _needs_a_working_set(shape):
+        working_set = Method(OnHost.WORKING_SET, Criterion.STEP)
+        return (
+            (working_set, WHITENED) if is_modest else (lbfgs._replace(criterion=Criterion.RESIDUAL), working_set, lbfgs)
+        )
+    if is_modest:
+        return newton, WHITENED
+    return (lbfgs, newton) if shape.coefficients <= MOST_COEFFICIENTS else (lbfgs,)
+
+
+def _newton(shape: Shape) -> Newton:
+    return Newton(starts_at_discriminant=shape.outputs == 1 and not shape.has_offset)
+
+
+def _lbfgs(shape: Shape, segments: int) -> Lbfgs:
+    of_a_pass = 2 * shape.values * max(LEAST_LOGITS, segments * shape.weightings * shape.outputs)
+    of_correlations = _sample_rows(shape) * shape.terms**2 + 2 * segments * shape.terms**3
+    has_correlations = shape.terms <= MOST_COEFFICIENTS and of_correlations <= MOST_CORRELATION_PASSES * of_a_pass
+    # A new preconditioner must repay itself before the next.
+    least = 3 + int(has_correlations * 2 * of_correlations / of_a_pass)
+    return Lbfgs(PAIRS, has_correlations, Schedule(least, most=5 * least, growth=4))
+
+
+def _bytes_a_trial(shape: Shape) -> int:
+    size = shape.coefficients
+    if _needs_a_working_set(shape) or shape.family is Family.RIDGE:
+        return BYTES_A_COEFFICIENT * size
+    return BYTES_A_COEFFICIENT * size + BYTES_A_HESSIAN_VALUE * size**2
+
+
+def _segments(shape: Shape, device: Device) -> int:
+    logits = shape.weightings * shape.outputs
+    if _needs_a_working_set(shape):
+        return 1
+    if device.is_cpu:
+        wanted = min(CPU_LOGITS // logits, shape.strengths // CPU_SEGMENT) if shape.values > LARGE_TABLE else 1
+    else:
+        wanted = int(GPU_PASS / (shape.values * logits))
+    fitting = device.workspace // (shape.weightings * _bytes_a_trial(shape))
+    return math.ceil(shape.strengths / math.ceil(shape.strengths / max(1, min(wanted, fitting))))
+
+
+def block_rows(shape: Shape, device: Device) -> BlockRows:
+    """For passes that serve every strength and weighting of the shape at once."""
+    trials = shape.strengths * shape.weightings
+    logits, pairs = trials * shape.outputs, trials * max(1, shape.outputs * (shape.outputs - 1) // 2)
+    of_products, of_grams = max(shape.terms, logits), pairs + shape.terms * min(pairs, shape.terms)
+    if not device.is_cpu:
+        values = min(GPU_BLOCK_VALUES, device.workspace // BYTES_A_BLOCK_VALUE)
+        return BlockRows(power_of_two_under(values // of_products), power_of_two_under(values // of_grams))
+    fewest, most_for_one, most = CPU_BLOCK_ROWS
+
+    def fitting(values_a_row: int) -> int:
+        if shape.is_cheap:  # the same for any number of rows, so that a new one compiles nothing
+            return max(fewest, min(most_for_one, power_of_two_under(CPU_BLOCK_VALUES // values_a_row)))
+        size = max(fewest, min(most, CPU_BLOCK_VALUES // values_a_row))
+        return rounded_up(math.ceil(shape.rows / math.ceil(shape.rows / size)), fewest)
+
+    in_cache = max(fewest, min(most_for_one, power_of_two_under(CACHED_VALUES // shape.terms)))
+    return BlockRows(
+        in_cache if logits == 1 and shape.terms < most_for_one else fitting(of_products), fitting(of_grams)
+    )
+
+
+def host_block_rows(rows: int, of_the_table: int, logits_a_row: int) -> int:
+    """A power of two, since what is computed for each row is compiled."""
+    fewest, most_for_one, _ = CPU_BLOCK_ROWS
+    enough = max(most_for_one, 2 * power_of_two_under(rows - 1))
+    return max(fewest, min(of_the_table, enough, power_of_two_under(HOST_BLOCK_LOGITS // logits_a_row)))
+
+
+def room(rows: int, columns: int, is_cpu: bool) -> int:
+    """The rows that a table's arrays on the device have room for. A CPU never touches the memory of the spare ones."""
+    if rows * columns > LARGE_TABLE:
+        return rows
+    least = min(LEAST_ROOM, power_of_two_under(LARGE_TABLE // max(columns, 1))) if is_cpu else 0
+    return max(least, rounded_up(rows, CPU_BLOCK_ROWS[1]))
+
+
+def _sample_rows(shape: Shape) -> int:
+    wanted = max(SAMPLE_ROWS_A_TERM * shape.terms, SAMPLE_ROWS_A_COEFFICIENT * shape.coefficients)
+    return min(shape.rows, wanted)
+
+
+def _stride(shape: Shape, rows: BlockRows) -> int:
+    least, most = STRIDES
+    stride = min(most, shape.rows // max(_sample_rows(shape), SAMPLE_BLOCKS * rows.of_products))
+    return stride if stride >= least and shape.entries is None and not shape.is_cheap else 1
+
+
+def power_of_two_under(count: int) -> int:
+    """The largest power of two that is at most `count`, or 1."""
+    return 1 << max(count.bit_length() - 1, 0)
+
+
+def rounded_up(count: int, least_step: int = 1, sizes_an_octave: int = 8) -> int:
+    """One of a few sizes in each doubling, so that similar counts share a compilation."""
+    return count + -count % max(least_step, power_of_two_under(count) // sizes_an_octave)

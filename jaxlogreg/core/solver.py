@@ -1,0 +1,35 @@
+"""One method's whole work on a batch of trials: the iteration, and the test that its optima exist."""
+
+from typing import Any, NamedTuple
+
+from jaxlogreg.core import existence, iteration
+from jaxlogreg.core.iteration import Criterion, Direction, State, Stop
+from jaxlogreg.core.newton import Newton
+from jaxlogreg.core.objective import ByTerm, Objective
+
+
+class Minima(NamedTuple):
+    """Where each trial stopped. Every array has the trials first."""
+
+    theta: Any
+    objective: Any
+    loss: Any
+    residual: Any
+    converged: Any
+    passes: Any
+    history: Any  # the objective after each pass, then NaN
+
+
+def solve(objective: Objective, direction: Direction, start: ByTerm, stop: Stop) -> Minima:
+    """Where a negligible Newton step ends a trial, it has converged only if that step is shown to be true."""
+    state, memory = iteration.minimise(objective, direction, start, stop)
+    is_determined = True
+    if isinstance(direction, Newton) and direction.schedule is None and stop.criterion is Criterion.STEP:
+        is_determined = existence.is_determined(objective, state, memory.hessians)
+    return objective.matrix.driver.call(_minima)(state, is_determined)
+
+
+def _minima(state: State, is_determined: Any) -> Minima:
+    objective, loss, residual = state.objective.ravel(), state.loss.ravel(), state.residual.ravel()
+    converged = state.converged.ravel() & is_determined
+    return Minima(state.theta, objective, loss, residual, converged, state.passes.ravel(), state.history)

@@ -1,0 +1,28 @@
+"""Python's control flow, for a solver whose rows the host reads. Each pure step is compiled on its own."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.core.matrix import Driver
+from jaxlogreg.runtime import programs
+
+
+@cache
+def compiled(function: Callable[..., Any], *static: Any) -> Callable[..., Any]:
+    return programs.jit(partial(function, *static))
+
+
+def _while_loop(goes_on: Callable[[Any], Any], body: Callable[[Any], Any], carried: Any) -> Any:
+    while goes_on(carried):
+        carried = body(carried)
+    return carried
+
+
+def _cond(holds: Any, if_so: Callable[..., Any], if_not: Callable[..., Any], *operands: Any) -> Any:
+    return if_so(*operands) if holds else if_not(*operands)
+
+
+HOST_DRIVER = Driver(compiled, lambda flags: np.asarray(flags).any(), _while_loop, _cond)

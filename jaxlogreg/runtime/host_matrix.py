@@ -1,0 +1,120 @@
+"""Rows that stay on the host: sparse ones, and dense ones that a kernel cannot read where they lie.
+
+Only the products are SciPy's or NumPy's, in float64. What is computed for each row is the core's, compiled.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from scipy import sparse
+
+from jaxlogreg import model
+from jaxlogreg.core import derivatives, matrix, plan
+from jaxlogreg.core.matrix import Pass
+from jaxlogreg.core.rows import Observed
+from jaxlogreg.core.theta import pack, unpack
+from jaxlogreg.runtime.design import Design, Matrix, dense, with_ones
+from jaxlogreg.runtime.host_driver import HOST_DRIVER, compiled
+from jaxlogreg.runtime.placement import on_the_host
+
+
+def gram(rows: Matrix) -> np.ndarray:
+    """rowsᵀ·rows. BLAS halves the work when both factors are the same array."""
+    if sparse.issparse(rows) and rows.nnz > plan.SPARSE_GRAM_SHARE * rows.shape[0] * rows.shape[1]:
+        rows = rows.toarray()
+    return dense(rows.T @ rows)
+
+
+def scaled_rows(rows: Matrix, factors: np.ndarray) -> Matrix:
+    if not sparse.issparse(rows):
+        return rows * factors[:, None]
+    return sparse.csr_array((rows.data * factors.repeat(np.diff(rows.indptr)), rows.indices, rows.indptr), rows.shape)
+
+
+class HostBlock(NamedTuple):
+    """Like `core.matrix.Block`, but X has no column of ones. The other arrays are padded, to a shape that is compiled."""
+
+    X: Matrix
+    observed: Observed
+    weights: np.ndarray
+
+    def logits(self, theta: np.ndarray) -> np.ndarray:
+        stacked = unpack(theta.reshape(-1, theta.shape[-1]))
+        return np.reshape(model.linear_logits(stacked, self.X), (*theta.shape[:-1], self.X.shape[0]))
+
+    def pull_back(self, slopes: np.ndarray) -> np.ndarray:
+        stacked = derivatives.pull_back(slopes.reshape(-1, self.X.shape[0]), self.X)
+        return pack(stacked).reshape(*slopes.shape[:-1], -1)
+
+    def grams(self, weights: np.ndarray) -> np.ndarray:
+        """The weights of each Gram matrix must have one sign."""
+        rows = with_ones(self.X)
+        found = [np.sign(each.sum()) * gram(scaled_rows(rows, np.sqrt(np.abs(each)))) for each in weights]
+        return found[0][None] if len(found) == 1 else np.stack(found)
+
+    def squared(self) -> "HostBlock":
+        return self._replace(X=self.X**2)
+
+    def by_trial(self, function: Callable[..., Any], *logits: np.ndarray) -> Any:
+        rows, room = self.X.shape[0], self.weights.shape[1]
+        with jax.enable_x64(True), on_the_host():
+            found = compiled(matrix.by_trial, function)(
+                self.observed, self.weights, *(_padded(z, room) for z in logits)
+            )
+        return jax.tree.map(lambda each: np.asarray(each)[..., :rows] if each.ndim > 1 else np.asarray(each), found)
+
+
+def _padded(values: np.ndarray, room: int) -> np.ndarray:
+    """With zeros at the end of the last axis."""
+    if values.shape[-1] == room:
+        return values
+    padded = np.zeros((*values.shape[:-1], room), values.dtype)
+    padded[..., : values.shape[-1]] = values
+    return padded
+
+
+@dataclass(frozen=True, eq=False)
+class HostMatrix:
+    design: Design
+    observed: Observed
+    weights: np.ndarray
+    totals: np.ndarray
+    logits_a_row: int  # the most that a pass holds
+    _blocks: dict[tuple[int, int], HostBlock] = field(default_factory=dict, init=False)
+
+    driver = HOST_DRIVER
+
+    @property
+    def weightings(self) -> int:
+        return len(self.weights)
+
+    def fold(self, kind: Pass, *arguments: Any, dtype: Any = None, stride: Any = 1) -> Any:
+        """Every pass is in float64, and reads all the rows."""
+        design, arguments = self.design, tuple(map(np.asarray, arguments))
+        size = plan.host_block_rows(len(design.held), design.block_rows, self.logits_a_row)
+        structure = []
+
+        def visit(span: slice) -> tuple[Any, ...]:
+            with np.errstate(over="ignore", invalid="ignore"):  # of a wild step
+                leaves, found = jax.tree.flatten(kind.visit(self.block(span, size), *arguments))
+            structure.append(found)
+            return tuple(leaves)
+
+        # Each thread holds a sum of its own.
+        threads = 1 if kind.forms_grams and arguments[0].size > plan.MODEST_COEFFICIENTS else None
+        totals = design.fold(visit, kind.combine, size, threads)
+        return jax.tree.unflatten(structure[0], totals)
+
+    def block(self, span: slice, room: int) -> HostBlock:
+        if (key := (span.start, room)) in self._blocks:
+            return self._blocks[key]
+        observed = jax.tree.map(lambda values: _padded(values[span], room), self.observed)
+        block = HostBlock(
+            self.design.block(span), observed, _padded(self.weights[:, span] / self.totals[:, None], room)
+        )
+        values_a_row = self.weightings + (0 if self.design.is_sparse else self.design.width)
+        is_kept = 8 * len(self.design.held) * values_a_row <= plan.CPU_COPY_BYTES
+        return self._blocks.setdefault(key, block) if is_kept else block

@@ -1,0 +1,180 @@
+"""Dense rows on the devices: whole on one, or in parts that are shared among several or streamed to them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from jaxlogreg.core import plan
+from jaxlogreg.core.matrix import BlockRows, DeviceMatrix, Pass
+from jaxlogreg.core.rows import Observed
+from jaxlogreg.runtime.design import Design, dense
+from jaxlogreg.runtime.exhaustion import explaining_exhaustion
+from jaxlogreg.runtime.host_driver import HOST_DRIVER, compiled
+from jaxlogreg.runtime.placement import ALIGNMENT, Placement, aligned
+
+
+def can_read_in_place(design: Design) -> bool:
+    """Whether a kernel can take the rows just as they lie."""
+    matrix = design.matrix
+    if design.basis is not None or design.columns is not None or design.is_sparse:
+        return False
+    return isinstance(matrix, jax.Array) or (
+        matrix.flags.c_contiguous and matrix.flags.aligned and matrix.dtype.isnative
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class PlacedMatrix:
+    """The host drives its passes, a part at a time. If it is `whole`, a compiled loop can drive them instead."""
+
+    design: Design
+    observed: Observed
+    weights: np.ndarray
+    totals: np.ndarray
+    block_rows: BlockRows
+    placement: Placement
+    spare_columns: int = 0  # of zeros, after the design's own
+    _parts: dict[int, DeviceMatrix] = field(default_factory=dict, init=False)
+
+    driver = HOST_DRIVER
+
+    @property
+    def weightings(self) -> int:
+        return len(self.weights)
+
+    @property
+    def whole(self) -> DeviceMatrix | None:
+        spans, kept = self._layout
+        return self._part(0) if len(spans) == kept == 1 and not self.design.is_shared else None
+
+    def upload(self) -> None:
+        """Send the parts that stay, so that what is asked of the design is found on the device from now on."""
+        with jax.enable_x64(self.placement.has_float64):
+            whole = self.whole
+        if whole and whole.values.shape == (len(self.design.held), self.design.width) and not self._is_converted:
+            self.design.cache["on device"] = whole.values
+
+    @property
+    def _is_converted(self) -> bool:
+        """Whether the host must centre the rows, and make them dense."""
+        design = self.design
+        loses_digits = not self.placement.has_float64 and design.matrix.dtype.itemsize > np.float32().itemsize
+        return design.basis is not None or design.is_sparse or loses_digits
+
+    @explaining_exhaustion()
+    def fold(self, kind: Pass, *arguments: Any, dtype: Any = None, stride: Any = 1) -> Any:
+        devices, (spans, kept), totals = self.placement.devices, self._layout, []
+        for number in range(len(spans)):
+            part = self._part(number)
+            if number >= kept:  # so that only two parts are on their way at once
+                jax.block_until_ready(totals)
+            own = (
+                (arguments, stride) if len(devices) == 1 else jax.device_put((arguments, stride), self._device(number))
+            )
+            found = compiled(_fold_part, kind, dtype)(part, *own)
+            found = found if len(devices) == 1 else jax.device_put(found, devices[0])
+            totals = [compiled(_combine, kind.combine)(*totals, found) if totals else found]
+        if not self.design.is_shared:
+            return totals[0]
+        leaves, structure = jax.tree.flatten(jax.device_get(totals[0]))
+        return jax.tree.unflatten(structure, self.design.across_processes(leaves, kind.combine))
+
+    @property
+    def _layout(self) -> tuple[list[slice], int]:
+        """The rows of each part, and the number of parts that stay on their devices."""
+        design, placement = self.design, self.placement
+        rows, devices = len(design.held), len(placement.devices)
+        value_bytes = design.matrix.dtype.itemsize if can_read_in_place(design) else 8
+        row_bytes = design.width * value_bytes + self.weightings * self.weights.itemsize
+        if can_read_in_place(design) and (placement.on_cpu or isinstance(design.matrix, jax.Array)):
+            room = rows * row_bytes
+        else:
+            room = plan.CPU_COPY_BYTES if placement.on_cpu else plan.RESIDENT_WORKSPACES * placement.workspace
+        if rows * row_bytes <= room:
+            spans = design.spans(-(-rows // devices))
+            return spans, len(spans)
+        size = max(1, room // (plan.STREAMED_PARTS * devices * row_bytes))
+        return design.spans(size), plan.STREAMED_PARTS * devices
+
+    def _device(self, number: int) -> Any:
+        return self.placement.devices[number % len(self.placement.devices)]
+
+    def _part(self, number: int) -> DeviceMatrix:
+        if number in self._parts:
+            return self._parts[number]
+        spans, kept = self._layout
+        span, device, wide = spans[number], self._device(number), self.placement.widest_float
+        rows = span.stop - span.start
+        room = rows
+        if not isinstance(self.design.matrix, jax.Array):
+            room = plan.room(rows, self.design.width + self.spare_columns, self.placement.on_cpu)
+
+        def placed(arrays: Any) -> Any:
+            """A lone CPU device reads aligned arrays where they lie, which is quicker than handing them over."""
+            if self.placement.on_cpu and len(self.placement.devices) == 1:
+                return arrays
+            with explaining_exhaustion():
+                return jax.device_put(arrays, device)
+
+        key = "rows", span.start, span.stop, self.spare_columns, device
+        if (values := self.design.cache.get(key)) is None:
+            values = placed(self._values(span, room))
+        if number < kept:  # with the design, so that all its weightings share them
+            self.design.cache[key] = values
+        flat, first, centre = values
+        observed = jax.tree.map(lambda each: _with_room(each[span], room), self.observed)
+        by_row = placed((observed, _with_room(self.weights[:, span], room, axis=1), self.totals.astype(wide)))
+        part = DeviceMatrix(flat, first, rows, centre, *by_row, self.block_rows)
+        return self._parts.setdefault(number, part) if number < kept else part
+
+    def _values(self, span: slice, room: int) -> tuple[Any, int, np.ndarray]:
+        """The rows, the place of their first value, and what remains to be subtracted from each column."""
+        design, rows = self.design, span.stop - span.start
+        centre = np.zeros(design.width + self.spare_columns, self.placement.widest_float)
+        if self._is_converted:
+            values = dense(design.block(span)).astype(centre.dtype, copy=False)
+        else:
+            values, centre[: design.width] = design.uncentred(span), design.centre
+        if room == rows and not self.spare_columns:
+            if isinstance(values, jax.Array) or (not self.placement.on_cpu and values.dtype.isnative):
+                return values, 0, centre
+            if can_read_in_place(design):
+                return *_from_a_boundary(values), centre
+        copy = aligned(
+            (room, len(centre)), values.dtype.newbyteorder("=") if values.dtype.kind in "fV" else centre.dtype
+        )
+        copy[:rows, : design.width], copy[:rows, design.width :] = values, 0
+        return copy, 0, centre
+
+
+def _fold_part(kind: Pass, dtype: Any, part: DeviceMatrix, arguments: tuple[Any, ...], stride: Any) -> Any:
+    return part.fold(kind, *arguments, dtype=dtype, stride=stride)
+
+
+def _combine(combine: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
+    return jax.tree.map(combine, first, second)
+
+
+def _from_a_boundary(values: np.ndarray) -> tuple[np.ndarray, int]:
+    """A flat view that begins on the boundary that spares JAX a copy, and the place of the first value in it.
+
+    The view begins up to 63 bytes before the array, within the same page of memory. No kernel reads those bytes.
+    """
+    flat, size = values.reshape(-1), values.itemsize
+    early = flat.ctypes.data % ALIGNMENT // size
+    as_integers = flat.view(f"u{size}")  # `as_strided` knows no bfloat16
+    boundary = as_strided(as_integers, (early + 1,), (-size,), writeable=False)[early:]
+    return as_strided(boundary, (early + flat.size,), (size,), writeable=False).view(values.dtype), early
+
+
+def _with_room(values: np.ndarray, room: int, axis: int = 0) -> np.ndarray:
+    """Aligned, and with room for so many rows along the axis. The rest is left as it happens to be."""
+    if values.shape[axis] == room and values.flags.c_contiguous and values.ctypes.data % ALIGNMENT == 0:
+        return values
+    copy = aligned((*values.shape[:axis], room, *values.shape[axis + 1 :]), values.dtype)
+    copy.swapaxes(0, axis)[: values.shape[axis]] = values.swapaxes(0, axis)
+    return copy
