@@ -216,8 +216,14 @@ def targets(y: Array, z: Logits) -> Targets:
 def cross_entropy(z: Logits, target: Targets) -> Float[Array, " rows"]:
     """−Σ target·log h for each row. It is finite, with right derivatives, at any logit."""
     if is_binary(z):
-        return (jnp.log1p(odds_against_likelier(z)) + jnp.where(z > 0, 1 - target, -target) * z)[0]
+        return (_log1p(odds_against_likelier(z)) + jnp.where(z > 0, 1 - target, -target) * z)[0]
     return -jnp.sum(target * log_probabilities(z), 0)
+
+
+def _log1p(odds: Array) -> Array:
+    """For odds up to 1, the log of the rounded sum plus what rounding took from it. XLA's own is four times as slow."""
+    rounded = jnp.maximum(1 + odds, 1)  # the maximum keeps XLA from simplifying the next line
+    return jnp.log(rounded) + (odds - (rounded - 1))
 
 
 def penalty(coef: Array, l1: ArrayLike, l2: ArrayLike) -> Float[Array, ""]:

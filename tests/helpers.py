@@ -8,7 +8,10 @@ from functools import partial
 import numpy as np
 from scipy.special import expit
 
+from jaxlogreg.core import plan
 from jaxlogreg.descent import loop
+from jaxlogreg.exact.likelihood import Likelihood
+from jaxlogreg.runtime.placement import Placement
 
 COMMAND = [sys.executable, "-m", "jaxlogreg"]
 ALL_ROWS = {"validation": 0, "test": 0}
@@ -25,6 +28,27 @@ def around_each_launch(monkeypatch, call):
     """Send each launch of the training loop through `call(kernel, *arguments)`."""
     compiled = loop.compiled_advance
     monkeypatch.setattr(loop, "compiled_advance", lambda effort: partial(call, compiled(effort)))
+
+
+# The plan's thresholds, set so that a small table takes the route of a large one.
+LARGE = {"CHEAP_HESSIANS": 0}
+ROUTES = {
+    "newton": {},
+    "large": LARGE,
+    "many coefficients": LARGE | {"MODEST_COEFFICIENTS": 0, "COMPILED_LASSO": (0, 0), "MOST_CORRELATION_PASSES": 0},
+    "on the host": LARGE,
+    "streamed": LARGE | {"STREAMED_PARTS": 2},
+}
+
+
+def take_route(monkeypatch, name):
+    for threshold, value in ROUTES[name].items():
+        monkeypatch.setattr(plan, threshold, value)
+    if name == "on the host":
+        monkeypatch.setattr(Likelihood, "stays_on_host", True)
+    if name == "streamed":
+        monkeypatch.setattr(plan, "resident_bytes", lambda device: 6000)
+        monkeypatch.setattr(Placement, "on_cpu", False)
 
 
 def terms(model):

@@ -29,7 +29,7 @@ def with_offset(rows):
 def test_the_exact_engine_honours_an_offset(rows, kind):
     X, observed, expected = with_offset(rows)
     task = ExactTask(Design.of(kind(X)), observed, 2, "standard", "none")
-    found = exact_engine.solve(task, np.ones((1, rows)), np.zeros(1, int), Penalty(*np.zeros((2, 1))), SILENT)
+    found = exact_engine.solve(task, np.ones((1, rows)), Penalty(*np.zeros((2, 1))), SILENT)
     assert_allclose(found.theta[0, 0], expected, rtol=1e-8)
 
 

@@ -7,14 +7,16 @@ from importlib import metadata
 import threadpoolctl
 
 import jaxlogreg
-from experiments.benchmark import cliffs, commands, core, devices, fits, playground, scaling, sweeps
+from experiments.benchmark import cliffs, commands, core, embeddings, fits, gpu, playground, scaling, sweeps
 
 BENCHMARKS = [
-    sweeps.sweep, sweeps.large_sweep, core.core_solve, core.core_many, fits.defaults, fits.tall, fits.bandwidth,
+    sweeps.sweep, sweeps.large_sweep, core.core_solve, core.core_many, embeddings.core_few_shots,
+    embeddings.embeddings, embeddings.few_shots, fits.defaults, fits.tall, fits.bandwidth,
     fits.ridge_path, fits.lasso_path, fits.bootstrap, fits.ten_classes, fits.sparse, fits.wide, cliffs.five_class_path,
     cliffs.weak_lasso, cliffs.many_classes, cliffs.many_levels, cliffs.stopped_trials, cliffs.optimum, scaling.growth,
-    scaling.beyond_memory, commands.commands, playground.playground, devices.devices,
+    scaling.beyond_memory, commands.commands, playground.playground, gpu.gpu,
 ]  # fmt: skip
+PACKAGES = "jax", "optax", "numpy", "scikit-learn", "torch", "cyanure", "glum", "statsmodels", "optimistix"
 
 
 def main(names: list[str]) -> None:
@@ -23,10 +25,8 @@ def main(names: list[str]) -> None:
     if set(names) - set(known):
         sys.exit(f"Choose from: {', '.join(known)}.")
     report = jaxlogreg.check_gradients()
-    versions = (
-        f"{name} {metadata.version(name)}"
-        for name in ("jax", "optax", "numpy", "scikit-learn", "glum", "statsmodels", "optimistix")
-    )
+    present = {each.name: each.version for each in metadata.distributions()}
+    versions = (f"{name} {present[name]}" for name in PACKAGES if name in present)
     print(f"{report.answer} {os.cpu_count()} cores; {', '.join(versions)}.")
     kernels = {library.get("architecture") for library in threadpoolctl.threadpool_info()} - {None}
     print(f"BLAS kernels: {', '.join(kernels)}. OPENBLAS_CORETYPE, if it is set, can put the peers on slow ones.")

@@ -36,7 +36,9 @@ def many_classes() -> None:
     timing.row("jaxlogreg, cold", ours, "", f"{reached:.0e}")
     for solver in ("lbfgs", "newton-cg"):
         with warnings.catch_warnings(action="ignore"):
-            seconds, fits = timing.once(partial(peers.scikit_learn_path, *first, None, cv.l2, solver))
+            seconds, fits = timing.with_the_better_threads(
+                partial(peers.scikit_learn_path, *first, None, cv.l2, solver)
+            )
         name, reached = f"LogisticRegressionCV {solver} (1 of 5, × 5)", workloads.residual(*first, *fits, l2=cv.l2)
         timing.row(name, FOLDS * seconds, FOLDS * seconds / ours, f"{reached:.0e}")
 

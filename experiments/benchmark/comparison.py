@@ -3,9 +3,11 @@
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import jaxlogreg
 from experiments.benchmark import peers, timing, workloads
@@ -16,6 +18,7 @@ LADDER = (1e-6, 1e-7, 1e-8, 1e-10)
 LADDERS = {
     "adelie": (1e-11, 1e-12, 1e-13, 1e-14),
     "glmnet": (1e-10, 1e-11, 1e-12, 1e-13, 1e-14),
+    "cyanure": (1e-6,),
     "statsmodels": (1e-2, 1e-3, 1e-4, 1e-8),
 }
 WORTH_REPEATING = 4  # seconds
@@ -39,6 +42,19 @@ def foreign(*names: str) -> Peers:
     return {name: getattr(peers, name) for name in names if homes[name]}
 
 
+def installed(*modules: str) -> Peers:
+    """Those of PyTorch and cyanure that are installed. PyTorch runs in each precision."""
+
+    def pytorch(dtype: str, X: np.ndarray, *given: Any, **penalty: Any) -> Any:
+        return peers.pytorch(X.astype(dtype, copy=False), *given, **penalty)
+
+    known: dict[str, Peers] = {
+        "torch": {f"PyTorch's L-BFGS, {dtype}": partial(pytorch, dtype) for dtype in ("float32", "float64")},
+        "cyanure": {"cyanure": peers.cyanure},
+    }
+    return {name: peer for module in modules if find_spec(module) for name, peer in known[module].items()}
+
+
 def compare(
     title: str,
     data: Data,
@@ -55,6 +71,8 @@ def compare(
     fastest then runs every part.
     """
 
+    blas_threads: dict[str, int | None] = {}
+
     def time_ours(name: str, data: Data) -> float:
         cold, warm, result = timing.cold_and_warm(partial(ours, *data, scale="none", tol=TOL, **penalty))
         fits = zip(parts(*data), fits_of(result), strict=True)
@@ -65,9 +83,12 @@ def compare(
     def attempt(name: str, part: Data, tol: float | None, repeat: bool = True) -> Attempt:
         with warnings.catch_warnings(action="ignore"):
             work = partial(others[name], *part, tol, **penalty)
-            seconds, (coef, intercept, *own_time) = timing.once(work)
-            if repeat and not own_time and seconds < WORTH_REPEATING:
-                seconds = timing.best(work, seconds)
+            if name.startswith(("scikit-learn", "LogisticRegressionCV")) and name not in blas_threads:
+                blas_threads[name] = timing.better_blas_threads(work)
+            with threadpool_limits(blas_threads.get(name), "blas"):
+                seconds, (coef, intercept, *own_time) = timing.once(work)
+                if repeat and not own_time and seconds < WORTH_REPEATING:
+                    seconds = timing.best(work, seconds)
         return Attempt((own_time or [seconds])[0], workloads.residual(*part, coef, intercept, **penalty), tol)
 
     def accurate(name: str) -> Attempt:
@@ -95,7 +116,9 @@ def compare(
         timing.row(label, *figures, f"{loose[name].residual:.0e}")
 
 
-def compare_cross_validation(title: str, data: Data, others: Peers, folds: int = 5, **penalty: Any) -> None:
+def compare_cross_validation(
+    title: str, data: Data, others: Peers, folds: int = 5, also_sorted: bool = True, **penalty: Any
+) -> None:
     fold = np.arange(len(data[1])) % folds
 
     def parts(X: Any, y: np.ndarray) -> Iterator[Data]:
@@ -104,4 +127,4 @@ def compare_cross_validation(title: str, data: Data, others: Peers, folds: int =
     def fits_of(result: Any) -> Any:
         return [(result.coef[:, number], result.intercept[:, number]) for number in range(folds)]
 
-    compare(title, data, partial(jaxlogreg.cross_validate, folds=fold), others, parts, fits_of, True, **penalty)
+    compare(title, data, partial(jaxlogreg.cross_validate, folds=fold), others, parts, fits_of, also_sorted, **penalty)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from scipy import sparse
 ADELIE_PYTHON = os.environ.get("ADELIE_PYTHON")
 GLMNET_RSCRIPT = os.environ.get("GLMNET_RSCRIPT")
 LIBLINEAR_ONES = 1000
+TORCH_PAIRS, TORCH_LEAST_CHANGE = 20, 1e-14
+CYANURE_EPOCHS = 100
 SCRIPTS = Path(__file__).parent / "foreign"
 
 
@@ -48,6 +51,45 @@ def scikit_learn_path(X: np.ndarray, y: np.ndarray, tol: float | None, l2: np.nd
     model = LogisticRegressionCV(Cs=1 / (l2 * len(y)), l1_ratios=(0,), cv=split, **keys, **_given("tol", tol))
     paths = model.fit(X, y).coefs_paths_.reshape(len(l2), -1, X.shape[1] + 1)
     return paths[..., :-1], paths[..., -1]
+
+
+def pytorch(X: Any, y: np.ndarray, tol: float | None, l2: Any = 0.0) -> Any:
+    """L-BFGS with a strong Wolfe search, in X's precision and on its device. Each strength starts from the last."""
+    import torch
+    from torch.nn import functional
+
+    X, outputs = torch.as_tensor(X), 1 if y.max() == 1 else int(y.max()) + 1
+    labels = torch.as_tensor(y, dtype=X.dtype if outputs == 1 else torch.long, device=X.device)
+    coef, intercept = (X.new_zeros(shape, requires_grad=True) for shape in ((outputs, X.shape[1]), (outputs,)))
+    stopping = {} if tol is None else {"tolerance_grad": tol, "tolerance_change": TORCH_LEAST_CHANGE}
+
+    def objective(strength: float) -> Any:
+        coef.grad = intercept.grad = None
+        logits = functional.linear(X, coef, intercept)
+        if outputs == 1:
+            losses = functional.binary_cross_entropy_with_logits(logits[:, 0], labels, reduction="none")
+        else:
+            losses = functional.cross_entropy(logits, labels, reduction="none")
+        # Sums in float64 let the line search see the last digits.
+        value = losses.double().mean() + strength / 2 * coef.double().square().sum()
+        value.backward()
+        return value
+
+    found = []
+    for strength in np.atleast_1d(l2).tolist():
+        keys = {"max_iter": 10_000, "history_size": TORCH_PAIRS, "line_search_fn": "strong_wolfe", **stopping}
+        torch.optim.LBFGS([coef, intercept], **keys).step(partial(objective, strength))
+        found.append([each.detach().cpu().numpy().astype(float) for each in (coef, intercept)])
+    return tuple(map(np.array, zip(*found, strict=True)))
+
+
+def cyanure(X: np.ndarray, y: np.ndarray, tol: float | None, l2: float) -> Any:
+    """Its tolerance is a relative duality gap."""
+    from cyanure.estimators import Classifier
+
+    keys = {"lambda_1": l2, "fit_intercept": True, "multi_class": "multinomial", "max_iter": CYANURE_EPOCHS}
+    model = Classifier(loss="multiclass-logistic", penalty="l2", verbose=False, **keys, **_given("tol", tol)).fit(X, y)
+    return model.coef_.T, model.intercept_
 
 
 def glum(X: Any, y: np.ndarray, tol: float | None, l1: Any = 0.0, l2: Any = 0.0) -> Any:

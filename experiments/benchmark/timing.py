@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+from threadpoolctl import threadpool_limits
 
 
 def once(work: Callable[[], Any]) -> tuple[float, Any]:
@@ -35,6 +36,22 @@ def cold(work: Callable[[], Any]) -> tuple[float, Any]:
 def cold_and_warm(work: Callable[[], Any]) -> tuple[float, float, Any]:
     seconds, result = cold(work)
     return seconds, best(work), result
+
+
+def better_blas_threads(work: Callable[[], Any]) -> int | None:
+    """1 or no limit. scikit-learn's BLAS and OpenMP threads can fight, and one thread is then far quicker."""
+
+    def seconds(limit: int | None) -> float:
+        with threadpool_limits(limit, "blas"):
+            first, _ = once(work)
+            return first if first > 1 else min(first, once(work)[0])
+
+    return min((1, None), key=seconds)
+
+
+def with_the_better_threads(work: Callable[[], Any]) -> tuple[float, Any]:
+    with threadpool_limits(better_blas_threads(work), "blas"):
+        return best(work), work()
 
 
 def heading(title: str, *columns: str) -> None:

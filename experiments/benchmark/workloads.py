@@ -60,8 +60,19 @@ def _embedded(key: jax.Array, y: jax.Array, columns: int, classes: int) -> jax.A
     family = jnp.arange(classes) // CLASSES_A_FAMILY
     centres = 0.7 * normal(0, 1) + 0.6 * normal(1, classes)[family] + 0.3 * normal(2, classes)
     spectrum = (8 + jnp.arange(columns, dtype=jnp.float32)) ** -1.0
-    X = ((centres[y] + normal(3, len(y))) * spectrum) @ normal(4, columns)
+    # Each class varies along axes of its own, and some rows stray much further than others.
+    strays = jnp.exp(0.4 * jax.random.normal(jax.random.fold_in(key, 6), (len(y), 1), jnp.float32))
+    noise = 0.45 * normal(3, len(y)) * jnp.exp(0.7 * normal(5, classes))[y] * strays
+    X = ((centres[y] + noise) * spectrum) @ normal(4, columns)
     return X / jnp.linalg.norm(X, axis=1, keepdims=True)
+
+
+def shots(data: Data, count: int, seed: int = 0) -> Data:
+    """So many rows of each class, class by class."""
+    X, y = data
+    random = np.random.default_rng(seed)
+    rows = np.concatenate([random.choice(np.flatnonzero(y == label), count, replace=False) for label in np.unique(y)])
+    return X[rows], y[rows]
 
 
 def scattered(rows: int, columns: int, entries: int) -> Data:
@@ -90,8 +101,13 @@ def residual(X: Any, y: np.ndarray, coef: Any, intercept: Any, l1: Any = 0.0, l2
     """The largest component of the least subgradient, over one fit or over a fit for each strength."""
     outputs, columns = y.max() + 1 if y.max() > 1 else 1, X.shape[1]
     coef, l1, l2 = np.reshape(coef, (-1, outputs, columns)), np.reshape(l1, (-1, 1, 1)), np.reshape(l2, (-1, 1, 1))
+    X = X if sparse.issparse(X) else np.asarray(X, float)
     logits = (X @ coef.reshape(-1, columns).T + np.ravel(intercept)).reshape(len(y), -1, outputs)
-    errors = softmax(logits, 2) - np.eye(outputs)[y, None] if outputs > 1 else expit(logits) - y[:, None, None]
+    errors = (
+        softmax(logits, 2) - (y[:, None, None] == np.arange(outputs))
+        if outputs > 1
+        else expit(logits) - y[:, None, None]
+    )
     gradient = (errors.reshape(len(y), -1).T @ X).reshape(coef.shape) / len(y) + l2 * coef
     least = np.where(coef != 0, gradient + l1 * np.sign(coef), gradient - np.clip(gradient, -l1, l1))
     return float(max(np.abs(least).max(), np.abs(errors.mean(0)).max()))

@@ -22,24 +22,26 @@ SHORTEST_STEP = 1e-30  # below this part of a modest step, the line search has f
 VALUE_ROUNDING = 512  # in units of the precision: the relative error of a loss summed over many rows
 LOSS_ROUNDING = 16  # likewise, the absolute error of one row's loss
 MOST_CANCELLATION = 1 / 16  # of the precision's square root: the most error that cancelling terms may excuse
-ROUNDING_MARGIN = 4  # a residual within so many times its rounding cannot be relied on to fall further
+ROUNDING_MARGIN = 2  # a residual within so many times its rounding cannot be relied on to fall further
 PATIENCE, SINGLE_PATIENCE = 100, 20  # passes without progress after which a trial stalls, in float64 and in float32
 PROGRESS_IN_OBJECTIVE = 1e-10  # over those passes, a trial must lose this part of its objective
+OBJECTIVE_NOISE = 4  # in units of the precision: a smaller fall is never progress
 PROGRESS_IN_RESIDUAL = 0.5  # or this part of its residual
+SINGLE_PRECISION = float(jnp.finfo(jnp.float32).eps)
 HISTORY = 256  # passes: the objective after any later one replaces the last entry
 
 
 class Criterion(Enum):
     """What shows that a trial has converged."""
 
-    RESIDUAL = "Every residual is under the tolerance, by more than its rounding."
+    RESIDUAL = "Every residual is under the tolerance: in float32, by more than its rounding."
     STEP = "Every residual is under the tolerance or is only rounding, and the next step is negligible."
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Stop:
-    """When a trial stops. It also does, without converging, if it stalls or if its residuals are only rounding."""
+    """When a trial stops. It also does, without converging, if it stalls or float32 can show no more."""
 
     criterion: Criterion = field(metadata=STATIC)
     tolerance: ByTerm
@@ -187,7 +189,8 @@ def line_search(precisions: Precisions, state: State, evaluation: Evaluation, te
 def _judge_residuals(state: State, rounding: ByTerm, terms: Terms, stop: Stop, precisions: Precisions) -> State:
     remaining = residuals(state.gradient, state.theta, terms)
     rounding = (rounding + jnp.abs(terms.origin) * rounding[..., :1]) / terms.unit
-    is_met = remaining + rounding <= stop.tolerance
+    is_single = state.precision > SINGLE_PRECISION / 2
+    is_met = remaining + jnp.where(is_single, rounding, 0) <= stop.tolerance
     is_within = state.has_moved & is_met.all((1, 2), keepdims=True)
     is_level = state.has_moved & (is_met | (remaining <= ROUNDING_MARGIN * rounding)).all((1, 2), keepdims=True)
     state = state._replace(residual=remaining.max((1, 2), keepdims=True))
@@ -195,7 +198,8 @@ def _judge_residuals(state: State, rounding: ByTerm, terms: Terms, stop: Stop, p
         stops = is_level & ~is_within & (state.precision > precisions.last)
         state = state._replace(needs_step_size=is_level & ~stops)
     else:
-        stops, state = is_level, state._replace(converged=state.converged | is_within)
+        stops = is_within | (is_level & is_single)
+        state = state._replace(converged=state.converged | is_within)
     return state._replace(running=state.running & ~stops, has_moved=state.has_moved & ~stops)
 
 
@@ -233,13 +237,13 @@ def _judge_step(state: State, sizes: ByTrial, is_exact: Any, stop: Stop, precisi
 
 def _stop_stalled(state: State, stop: Stop) -> State:
     last = state.progress
-    least_gain = jnp.maximum(PROGRESS_IN_OBJECTIVE, ROUNDING_MARGIN * state.precision) * jnp.abs(state.objective)
+    least_gain = jnp.maximum(PROGRESS_IN_OBJECTIVE, OBJECTIVE_NOISE * state.precision) * jnp.abs(state.objective)
     has_progressed = (state.objective < last.objective - least_gain) | (
         state.residual < PROGRESS_IN_RESIDUAL * last.residual
     )
     now = Progress(state.objective, jnp.minimum(state.residual, last.residual), state.passes)
     progress = Progress._make(jnp.where(has_progressed, *pair) for pair in zip(now, last, strict=True))
-    patience = jnp.where(state.precision > jnp.finfo(jnp.float32).eps / 2, SINGLE_PATIENCE, PATIENCE)
+    patience = jnp.where(state.precision > SINGLE_PRECISION / 2, SINGLE_PATIENCE, PATIENCE)
     goes_on = (state.passes - progress.passes < patience) & (state.passes < stop.most_passes)
     return state._replace(progress=progress, running=state.running & goes_on)
 
@@ -267,7 +271,7 @@ def residuals(gradient: ByTerm, theta: ByTerm, terms: Terms) -> ByTerm:
 def gradient_rounding(theta: ByTerm, terms: Terms, precision: Any) -> ByTerm:
     """About the error of each component of a gradient: that of its own sum, and what the logits' error adds."""
     logit_size = jnp.sqrt(jnp.sum((theta * terms.spread) ** 2, 2, keepdims=True))
-    return precision * terms.spread * (1 + logit_size / 4)
+    return precision / 2 * terms.spread * (1 + logit_size / 4)
 
 
 def _value_rounding(state: State, terms: Terms) -> ByTrial:

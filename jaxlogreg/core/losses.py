@@ -51,7 +51,7 @@ def total_and_slopes(z: Logits, y: Array, weights: Array, loss: Loss = CROSS_ENT
     """Σ weight·loss, and its derivative with respect to each logit."""
     if loss == CROSS_ENTROPY and not model.is_binary(z) and y.ndim == 1:
         return _of_class_numbers(z, y.astype(jnp.int32), weights)
-    return jnp.vdot(weights, values(loss, z, y), precision="highest"), weights[None, :] * slopes(loss, z, y)
+    return _sum(weights * values(loss, z, y)), weights[None, :] * slopes(loss, z, y)
 
 
 def _of_class_numbers(z: Logits, y: Array, weights: Array) -> tuple[Array, Logits]:
@@ -62,8 +62,13 @@ def _of_class_numbers(z: Logits, y: Array, weights: Array) -> tuple[Array, Logit
     others = jnp.where(is_own, 0, jnp.exp(z - greatest))
     of_others = others.sum(0, keepdims=True)
     of_all = of_others + jnp.exp(own)
-    value = jnp.vdot(weights, jnp.log(of_all) - own, precision="highest")
+    value = _sum(weights * (jnp.log(of_all) - own)[0])
     return value, jnp.where(is_own, -of_others, others) * (weights[None, :] / of_all)
+
+
+def _sum(by_row: Array) -> Array:
+    """As a product, since a CPU's library for sums would take over the work before it too, at a quarter of the speed."""
+    return jnp.dot(by_row, jnp.ones_like(by_row), precision="highest")
 
 
 def total(z: Logits, y: Array, weights: Array) -> Array:
@@ -77,7 +82,7 @@ def slope_changes(z: Logits, y: Array, weights: Array, change: Logits) -> Logits
 
 def curvature_along(z: Logits, y: Array, weights: Array, change: Logits) -> Array:
     """The second derivative of the total along a change of the logits."""
-    return jnp.vdot(change, slope_changes(z, y, weights, change), precision="highest")
+    return _sum(jnp.ravel(change * slope_changes(z, y, weights, change)))
 
 
 def largest_move(z: Logits, y: Array, weights: Array, change: Logits) -> Array:

@@ -17,7 +17,6 @@ from jaxtyping import Float
 
 from jaxlogreg.core.rows import Observed
 
-
 STATIC = {"static": True}  # marks a field of a dataclass that passes through `jit` as a constant
 
 

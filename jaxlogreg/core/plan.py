@@ -40,7 +40,7 @@ SAMPLE_PASSES = 12
 SAMPLE_ROWS_A_TERM, SAMPLE_ROWS_A_COEFFICIENT = 100, 20
 STRIDES = (4, 16)  # the least that repays a start from a sample, and the most that is used
 SPREAD_ROWS = 256  # from which the size of a column is estimated
-SAMPLE_BLOCKS = 8  # at least
+SAMPLE_BLOCKS = 4  # at least
 
 # Batches and blocks
 CPU_LOGITS = 64  # a row: so many make a CPU's products efficient
@@ -216,17 +216,12 @@ def _fallbacks(shape: Shape) -> tuple[Method, ...]:
         return ()
     if shape.family is Family.UNPENALISED:
         return (in_double_precision(shape.family),)
-    newton = Method(Newton(), Criterion.STEP, most_passes=CORE_PASSES)
-    lbfgs = Method(_lbfgs(shape._replace(weightings=1), segments=1), Criterion.STEP)
-    is_modest = shape.coefficients <= MODEST_COEFFICIENTS
-    if _needs_a_working_set(shape):
-        working_set = Method(OnHost.WORKING_SET, Criterion.STEP)
-        return (
-            (working_set, WHITENED) if is_modest else (lbfgs._replace(criterion=Criterion.RESIDUAL), working_set, lbfgs)
-        )
-    if is_modest:
-        return newton, WHITENED
-    return (lbfgs, newton) if shape.coefficients <= MOST_COEFFICIENTS else (lbfgs,)
+    has_hessian = shape.coefficients <= MOST_COEFFICIENTS
+    if not _needs_a_working_set(shape):
+        return (Method(Newton(), Criterion.STEP, most_passes=CORE_PASSES), WHITENED) if has_hessian else ()
+    may_overflow = shape.coefficients > most_working_set(shape.rows)
+    lbfgs = Method(_lbfgs(shape._replace(weightings=1), segments=1), Criterion.RESIDUAL)
+    return (lbfgs,) * may_overflow + (WHITENED,) * has_hessian
 
 
 def _newton(shape: Shape) -> Newton:
@@ -288,6 +283,11 @@ def host_block_rows(rows: int, of_the_table: int, logits_a_row: int) -> int:
     fewest, most_for_one, _ = CPU_BLOCK_ROWS
     enough = max(most_for_one, 2 * power_of_two_under(rows - 1))
     return max(fewest, min(of_the_table, enough, power_of_two_under(HOST_BLOCK_LOGITS // logits_a_row)))
+
+
+def resident_bytes(device: Device) -> int:
+    """Of the rows and weights that are copied to a device, and stay there."""
+    return CPU_COPY_BYTES if device.is_cpu else RESIDENT_WORKSPACES * device.workspace
 
 
 def room(rows: int, columns: int, is_cpu: bool) -> int:

@@ -21,6 +21,7 @@ from jaxlogreg.core.theta import outputs_of
 Theta = Float[Array, "outputs terms"]
 
 LOOSEST_TOL = 1e-3  # separated classes move their logits by more, until their probabilities round to 1
+LEAST_TOL = 1e-14  # of a residual, relative to its column
 ANY_DEVICE = Device(is_cpu=True, workspace=0)  # a traced function cannot know its device, and small blocks suit all
 
 
@@ -48,7 +49,7 @@ def minimum(inputs: Inputs, centre: Array, is_meaningful: Array, tol: Any, setti
     method, objective = _set_up(span.inputs, settings)
     precision = objective.precisions.last
     step = precision**0.5 if tol is None else jnp.minimum(jnp.asarray(tol, centre.dtype), LOOSEST_TOL)
-    tolerance = jnp.inf if method.criterion is Criterion.STEP else step**2 * objective.terms.typical
+    tolerance = jnp.inf if method.criterion is Criterion.STEP else _of_columns(step, LEAST_TOL, objective.terms)
     stop = Stop(method.criterion, tolerance, step, settings.max_steps or method.most_passes)
     shares = _class_shares(inputs.rows, settings.classes)
     found = solver.solve(objective, method.direction, _start(span.inputs.rows, shares), stop)
@@ -62,7 +63,7 @@ def minimum(inputs: Inputs, centre: Array, is_meaningful: Array, tol: Any, setti
         is_held = sum(jax.tree.leaves(terms.penalty))[..., 1:].min() > 0
         converged = is_held & (shares.min() > 0)
     if method.criterion is Criterion.RESIDUAL or span.basis is not None:
-        allowed = jnp.maximum(step**2, precision ** (2 / 3)) * (terms.typical + jnp.sqrt(terms.penalty.l2))
+        allowed = _of_columns(step, precision ** (2 / 3), terms)
         converged &= jnp.all(iteration.residuals(gradient, theta, terms) <= allowed)
     residual = iteration.residuals(
         gradient, theta, terms._replace(origin=jnp.pad(-centre, ((0, 0), (1, 0)))[None])
@@ -71,6 +72,11 @@ def minimum(inputs: Inputs, centre: Array, is_meaningful: Array, tol: Any, setti
     keeps_logits = precision * jnp.sum(jnp.abs(theta[0, :, 1:] * centre), 1).max() < LOOSEST_TOL
     converged &= is_meaningful & keeps_logits & jnp.isfinite(residual)
     return Minimum(jnp.where(converged, theta[0], 1), converged, residual, found.passes[0])
+
+
+def _of_columns(step: Any, least: float, terms: Terms) -> Array:
+    """A tolerance for each residual, which stands for the error that a negligible Newton step would leave."""
+    return jnp.maximum(step**2, least) * (terms.typical + jnp.sqrt(terms.penalty.l2))
 
 
 def hessian_inverse(inputs: Inputs, theta: Theta, settings: Settings) -> jax.tree_util.Partial:

@@ -1,6 +1,7 @@
 """The training rows on the device, and windows of them of a fixed shape."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +13,7 @@ from jaxlogreg.core.plan import rounded_up
 from jaxlogreg.core.rows import Observed, Rows
 from jaxlogreg.descent.task import DescentTask
 from jaxlogreg.plan.scaling import Scaling
+from jaxlogreg.runtime import programs
 from jaxlogreg.runtime.design import Design
 from jaxlogreg.runtime.placement import Placement, aligned
 from jaxlogreg.runtime.programs import Fixed
@@ -89,9 +91,12 @@ def _scaled_matrix(design: Design, scaling: Scaling, dtype: str, window: int) ->
     """The one copy of the data that training makes. Scaling comes before rounding to `dtype`."""
     if design.is_sparse:
         return SparseRows.of(design, *scaling, dtype, window)
-    result = aligned((rounded_up(design.rows, LEAST_PADDED_ROWS), design.width), dtype)
+    origin, factor, room = design.centre + scaling.origin, 1 / scaling.unit, rounded_up(design.rows, LEAST_PADDED_ROWS)
+    if design.on_device is not None and Placement.current().has_float64:
+        with jax.enable_x64(True):
+            return _scaled_on_device(design.on_device, origin, factor, room, dtype)
+    result = aligned((room, design.width), dtype)
     result[design.rows :] = 0
-    origin, factor = design.centre + scaling.origin, 1 / scaling.unit
 
     def fill(span: slice) -> None:
         with np.errstate(over="ignore"):  # a value beyond float32 shows as a diverged trial
@@ -102,6 +107,12 @@ def _scaled_matrix(design: Design, scaling: Scaling, dtype: str, window: int) ->
 
     in_threads(fill, design.spans(), cores())
     return result
+
+
+@partial(programs.jit, static_argnums=(3, 4))
+def _scaled_on_device(X: Array, origin: Array, factor: Array, room: int, dtype: str) -> Array:
+    scaled = (X.astype(origin.dtype) - origin[None, :]) * factor[None, :]
+    return jnp.pad(scaled.astype(dtype), ((0, room - len(X)), (0, 0)))
 
 
 def window(examples: Examples, order: Array, start: Array, stop: Array, size: int) -> Examples:

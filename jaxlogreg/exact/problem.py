@@ -25,10 +25,11 @@ from jaxlogreg.runtime.design import Design, Points
 from jaxlogreg.runtime.exhaustion import explaining_exhaustion
 
 DEFAULT_TOL = 1e-10
-LEAST_TOL = 1e-14  # of a column's typical value: a huge column is held to no more than this
+GRADIENT_ROUNDING = 1e-14  # of a column's values: a huge column is held to no less than this
+OUTLIER_TOL = 1e-8  # of a column's typical value: the most that the rounding of its outliers may excuse
 STEP_RANGE = (1e-8, 1e-3)  # of a negligible step, which by default is the first, and otherwise the root of `tol`
 SINGLE_RANGE = (1e-12, 1e12)  # of the columns whose products float32 can hold
-SINGLE_ACCURACY = 8 * float(np.finfo(np.float32).eps)  # of a column's spread: the residual that float32 can show
+SINGLE_ACCURACY = 4 * float(np.finfo(np.float32).eps)  # of a column's spread: the residual that float32 can show
 
 _compiled_solve = programs.jit(solver.solve)
 
@@ -114,9 +115,11 @@ class Problem:
     def tolerances(self, terms: Terms) -> np.ndarray:
         """What each residual must come under: `tol`, or less for a tiny column, or more for a huge one."""
         wanted = (self.tol or DEFAULT_TOL) * np.minimum((terms.largest + np.sqrt(terms.penalty.l2)) / terms.unit, 1)
-        if np.all(LEAST_TOL * (terms.largest + np.abs(terms.origin)) <= wanted * terms.unit):
+        of_largest = GRADIENT_ROUNDING * (terms.largest + np.abs(terms.origin)) / terms.unit
+        if np.all(of_largest <= wanted):
             return np.asarray(wanted)
-        return np.asarray(np.maximum(wanted, LEAST_TOL * (self._typical_sizes + np.abs(terms.origin)) / terms.unit))
+        of_typical = (OUTLIER_TOL * self._typical_sizes + GRADIENT_ROUNDING * np.abs(terms.origin)) / terms.unit
+        return np.asarray(np.maximum(wanted, np.minimum(of_largest, of_typical)))
 
     def intercepts_only(self) -> Points:
         """For each weighting, the point that predicts each class's share of its rows."""

@@ -1,6 +1,6 @@
 """The model's own functions on any number of rows, in float64 and in blocks of a fixed shape.
 
-Each row is read once, so the work is done on the host, where the rows are.
+Each row is read once, so the work is done where the rows are: on the host, unless they are a JAX array.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from jaxlogreg import model
-from jaxlogreg.core.plan import power_of_two_under
+from jaxlogreg.core.plan import power_of_two_under, rounded_up
 from jaxlogreg.core.rows import Observed
 from jaxlogreg.core.theta import unpack
 from jaxlogreg.model import Params
@@ -21,21 +21,38 @@ from jaxlogreg.runtime.design import Design, Theta
 from jaxlogreg.runtime.placement import Placement, on_the_host
 
 BLOCK_LOGITS = 2**13
+MOST_BLOCK_LOGITS = 2**23  # of one product
 BRIEF_LOGITS = 2**22  # for fewer, optimising the code would take longer than running it
 
 
 def logits(design: Design, theta: Theta, rows: np.ndarray) -> np.ndarray:
     """The logits (rows, outputs) of ascending rows, from whichever processes hold them."""
-    mine, size = design.local(rows), design.block_rows
-    blocks = (design.matrix[mine[start : start + size]] for start in range(0, len(mine), size))
-    found = [block_logits(block, theta, size) for block in blocks]
+    mine, size = design.local(rows), min(design.block_rows, power_of_two_under(MOST_BLOCK_LOGITS // len(theta)))
+    if isinstance(design.matrix, jax.Array) and Placement.current().has_float64:
+        found = _logits_on_device(design.matrix, theta, mine)
+    else:
+        blocks = (design.matrix[mine[start : start + size]] for start in range(0, len(mine), size))
+        found = [block_logits(block, theta, size) for block in blocks]
     return design.from_all(np.concatenate(found, 1).T if found else np.empty((0, len(theta))))
+
+
+def _logits_on_device(X: Array, theta: Theta, rows: np.ndarray) -> list[np.ndarray]:
+    size = min(rounded_up(len(rows) + 1), power_of_two_under(MOST_BLOCK_LOGITS // max(len(theta), X.shape[1])))
+    parts = [rows[start : start + size] for start in range(0, len(rows), size)]
+    with jax.enable_x64(True):
+        params = jax.device_put(unpack(theta))
+        return [np.asarray(_logits_of_rows(params, X, slabs.padded(part, size)))[:, : len(part)] for part in parts]
+
+
+@programs.jit
+def _logits_of_rows(params: Params, X: Array, rows: Array) -> Array:
+    return model.linear_logits(params, X[rows].astype(params.coef.dtype))
 
 
 @on_the_host()
 def block_logits(block: Any, theta: Theta, size: int) -> np.ndarray:
     """The logits (outputs, rows) of at most `size` rows. A sparse block is multiplied by SciPy."""
-    if not isinstance(block, np.ndarray):
+    if hasattr(block, "tocsr"):
         return np.asarray(model.linear_logits(unpack(theta), block))
     with jax.enable_x64(True):
         z = slabs.compiled(model.linear_logits, is_brief=False)(unpack(theta), slabs.padded(block, size, float))
@@ -47,7 +64,7 @@ def trial_losses(block: Any, stacked: Theta, outputs: int, observed: Observed, s
     """The log-losses (trials, rows) of at most `size` rows, from the trials' outputs one above another."""
     observed = jax.tree.map(lambda values: slabs.padded(values, size, float), observed)
     with jax.enable_x64(True):
-        if isinstance(block, np.ndarray):
+        if not hasattr(block, "tocsr"):
             losses = _dense_losses(unpack(stacked), slabs.padded(block, size, float), observed, outputs)
         else:
             losses = _losses_of_logits(slabs.padded(block_logits(block, stacked, size).T, size).T, observed, outputs)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import jax
@@ -11,10 +12,12 @@ from numpy.lib.stride_tricks import as_strided
 from jaxlogreg.core import plan
 from jaxlogreg.core.matrix import BlockRows, DeviceMatrix, Pass
 from jaxlogreg.core.rows import Observed
+from jaxlogreg.runtime import programs
 from jaxlogreg.runtime.design import Design, dense
 from jaxlogreg.runtime.exhaustion import explaining_exhaustion
 from jaxlogreg.runtime.host_driver import HOST_DRIVER, compiled
 from jaxlogreg.runtime.placement import ALIGNMENT, Placement, aligned
+from jaxlogreg.runtime.programs import Effort
 
 
 def can_read_in_place(design: Design) -> bool:
@@ -75,7 +78,7 @@ class PlacedMatrix:
             own = (
                 (arguments, stride) if len(devices) == 1 else jax.device_put((arguments, stride), self._device(number))
             )
-            found = compiled(_fold_part, kind, dtype)(part, *own)
+            found = _fold_part(kind, dtype, part, *own)
             found = found if len(devices) == 1 else jax.device_put(found, devices[0])
             totals = [compiled(_combine, kind.combine)(*totals, found) if totals else found]
         if not self.design.is_shared:
@@ -93,7 +96,7 @@ class PlacedMatrix:
         if can_read_in_place(design) and (placement.on_cpu or isinstance(design.matrix, jax.Array)):
             room = rows * row_bytes
         else:
-            room = plan.CPU_COPY_BYTES if placement.on_cpu else plan.RESIDENT_WORKSPACES * placement.workspace
+            room = devices * plan.resident_bytes(placement.limits)
         if rows * row_bytes <= room:
             spans = design.spans(-(-rows // devices))
             return spans, len(spans)
@@ -111,7 +114,7 @@ class PlacedMatrix:
         rows = span.stop - span.start
         room = rows
         if not isinstance(self.design.matrix, jax.Array):
-            room = plan.room(rows, self.design.width + self.spare_columns, self.placement.on_cpu)
+            room = plan.room(rows, max(self.design.width + self.spare_columns, self.weightings), self.placement.on_cpu)
 
         def placed(arrays: Any) -> Any:
             """A lone CPU device reads aligned arrays where they lie, which is quicker than handing them over."""
@@ -120,7 +123,7 @@ class PlacedMatrix:
             with explaining_exhaustion():
                 return jax.device_put(arrays, device)
 
-        key = "rows", span.start, span.stop, self.spare_columns, device
+        key = "rows", span.start, span.stop, room, self.spare_columns, device
         if (values := self.design.cache.get(key)) is None:
             values = placed(self._values(span, room))
         if number < kept:  # with the design, so that all its weightings share them
@@ -151,6 +154,7 @@ class PlacedMatrix:
         return copy, 0, centre
 
 
+@partial(programs.jit, effort=Effort.FULL, static_argnums=(0, 1))
 def _fold_part(kind: Pass, dtype: Any, part: DeviceMatrix, arguments: tuple[Any, ...], stride: Any) -> Any:
     return part.fold(kind, *arguments, dtype=dtype, stride=stride)
 

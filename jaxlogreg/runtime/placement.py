@@ -90,11 +90,17 @@ class Placement:
         return jax.default_device(self.devices[0] if len(self.devices) == 1 else self.devices[0].platform)
 
     @explaining_exhaustion()
-    def put(self, arrays: Any) -> Any:
-        """Place arrays on every device."""
+    def put(self, arrays: Any, split: int | None = None) -> Any:
+        """Place arrays on every device: whole, or shared out along the axis `split`."""
         if len(self.devices) == 1:
             return jax.device_put(arrays, self.devices[0])
-        return jax.device_put(arrays, NamedSharding(Mesh(np.array(self.devices), ("devices",)), PartitionSpec()))
+        axes = () if split is None else (*[None] * split, "devices")
+        mesh = Mesh(np.array(self.devices), ("devices",))
+        return jax.device_put(arrays, NamedSharding(mesh, PartitionSpec(*axes)))
+
+    def divisible(self, count: int) -> int:
+        """`count`, rounded up to share evenly among the devices."""
+        return count + -count % len(self.devices)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _found_again, ([(device.platform, device.id) for device in self.devices], self.as_accelerator)

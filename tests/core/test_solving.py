@@ -12,7 +12,7 @@ from scipy import optimize, sparse
 from sklearn.datasets import load_breast_cancer
 
 from jaxlogreg import InputError, core, fit
-from jaxlogreg.core import search
+from jaxlogreg.core import plan
 from tests.helpers import optimality, problem, terms
 
 X, y = problem(120, 4)
@@ -59,8 +59,7 @@ def test_the_parameters_are_those_of_fit(classes, l1, l2):
 def test_one_hot_labels_and_many_blocks_change_nothing(monkeypatch):
     X, y = problem(301, 3, 3)
     whole = core.solve(X, y, classes=3)
-    monkeypatch.setattr(search, "BLOCK_VALUES", 1)
-    monkeypatch.setattr(search, "LEAST_BLOCK_ROWS", 50)
+    monkeypatch.setattr(plan, "CPU_BLOCK_ROWS", (16, 50, 50))
     assert_allclose(core.solve(X, np.eye(3, dtype=bool)[y], classes=3).params.coef, whole.params.coef, atol=1e-12)
 
 

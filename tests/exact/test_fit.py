@@ -5,7 +5,6 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from jaxlogreg.exact.host_passes import HostPasses
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 from scipy.special import expit
@@ -14,9 +13,11 @@ from sklearn.preprocessing import scale
 
 import jaxlogreg
 from jaxlogreg import fit
-from jaxlogreg.exact import active_set, penalised, resident, wide_steps
-from jaxlogreg.exact.likelihood import Likelihood
-from tests.helpers import optimality, problem, terms
+from jaxlogreg.core import plan
+from jaxlogreg.core.lbfgs import Lbfgs
+from jaxlogreg.core.objective import Objective
+from jaxlogreg.exact import active_set, working_set
+from tests.helpers import ROUTES, optimality, problem, take_route, terms
 
 seeds = st.integers(0, 10_000)
 
@@ -120,39 +121,40 @@ def test_a_new_row_count_or_strength_compiles_nothing(compilations, rows):
 
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize("keys", [{}, {"l2": 0.01}, {"l1": 0.002}])
-def test_the_compiled_loop_and_the_host_drive_the_step_to_one_answer(monkeypatch, classes, keys):
-    X, y = problem(300, 6, classes)
-    compiled = fit(X, y, **keys)
-    monkeypatch.setattr(resident, "suits", lambda problem: False)
-    monkeypatch.setattr(resident, "minimise", None)
-    assert_allclose(fit(X, y, **keys).theta, compiled.theta, atol=1e-8)
+@pytest.mark.parametrize("route", list(ROUTES)[1:])
+def test_every_route_reaches_one_answer(monkeypatch, route, classes, keys):
+    (X, y), offset = problem(300, 6, classes), {"offset": np.arange(300) % 7 + 20.0} if classes == 2 else {}
+    expected = fit(X, y, **keys, **offset)
+    take_route(monkeypatch, route)
+    assert_allclose(fit(X, y, **keys, **offset).theta, expected.theta, atol=2e-8)
 
 
-@pytest.mark.parametrize("columns", [3, 400])
-def test_a_fit_goes_on_while_it_makes_progress(monkeypatch, columns):
-    X, y = problem(columns=columns)
-    monkeypatch.setattr(penalised, "ROUNDS", 2)
+def test_a_fit_goes_on_while_it_makes_progress():
+    X, y = problem(100, 1500)
+    X = X.cumsum(1)
     model = fit(X, y, l2=1e-3, scale="none")
-    assert optimality(X, y, model.coef, model.intercept, l2=1e-3) < 1e-8
+    assert optimality(X, y, model.coef, model.intercept, l2=1e-3) < 1e-9 and model.details["passes"] > 150
 
 
 @pytest.fixture
 def stalling(monkeypatch):
     """No step is ever found for a strength under 0.01."""
-    propose = wide_steps.WideSteps.propose
+    step = Lbfgs.step
 
-    def stall(steps, state, trials):
-        found, is_weak = propose(steps, state, trials), steps._problem.penalty.l2[trials, :, -1:] < 0.01
-        return found._replace(step=np.where(is_weak, 0, found.step))
+    def stall(direction, objective, state, memory):
+        found, memory = step(direction, objective, state, memory)
+        return found._replace(step=np.where(objective.terms.penalty.l2[..., -1:] < 0.005, 0, found.step)), memory
 
-    monkeypatch.setattr(wide_steps.WideSteps, "propose", stall)
-    monkeypatch.setattr(penalised, "ROUNDS", 12)
-    return problem(60, 300)
+    monkeypatch.setattr(Lbfgs, "step", stall)
+    monkeypatch.setattr(plan, "MOST_COEFFICIENTS", 0)
+    take_route(monkeypatch, "many coefficients")
+    take_route(monkeypatch, "on the host")
+    return problem(60, 30)
 
 
 def test_a_stalled_fit_is_no_answer(stalling):
     for verb in (fit, jaxlogreg.path, jaxlogreg.cross_validate):
-        with pytest.raises(jaxlogreg.ConvergenceError, match="stopped making progress after 24 passes"):
+        with pytest.raises(jaxlogreg.ConvergenceError, match=r"stopped making progress after \d+ passes"):
             verb(*stalling, l2=1e-3)
 
 
@@ -178,7 +180,7 @@ def test_a_lasso_path_down_to_separation_is_optimal_in_few_passes(classes):
 
 @settings(max_examples=6)
 @given(seeds, st.integers(150, 260))
-def test_the_step_with_firm_terms_set_aside_minimises_the_quadratic_model(seed, rank):
+def test_the_step_with_terms_that_keep_their_signs_minimises_the_quadratic_model(seed, rank):
     random = np.random.default_rng(seed)
     factor, l1 = random.standard_normal((rank, 220)), np.r_[0, random.uniform(0.5, 1, 219)]
     hessian, point = factor.T @ factor, random.standard_normal(220) * (random.random(220) < 0.8)
@@ -191,21 +193,19 @@ def test_the_step_with_firm_terms_set_aside_minimises_the_quadratic_model(seed, 
 
 
 @pytest.mark.parametrize(("classes", "l1", "l2"), [(2, 0, 1e-3), (2, 2e-3, 0), (3, 2e-3, 1e-3), (3, 0, 1e-3)])
-@pytest.mark.parametrize("working_set", [1000, 0])
-def test_sparse_and_wide_fits_are_optimal_over_all_columns_with_no_full_matrix(
-    monkeypatch, classes, l1, l2, working_set
-):
+@pytest.mark.parametrize("most", [1000, 20])
+def test_sparse_and_wide_fits_are_optimal_over_all_columns_with_no_full_matrix(monkeypatch, classes, l1, l2, most):
     X, y = problem(200, 1500, classes)
     X = sparse.csr_array(X * (np.random.default_rng(1).random(X.shape) < 0.03))
-    among = HostPasses.hessians_among
+    hessian = working_set.WorkingSet._hessian
 
-    def only_narrow(passes, points, weighting, columns):
-        assert max(map(len, columns)) < 700
-        return among(passes, points, weighting, columns)
+    def only_narrow(direction, weighting, theta, terms):
+        assert len(terms) < 700
+        return hessian(direction, weighting, theta, terms)
 
-    monkeypatch.setattr(wide_steps, "MAX_WORKING_SET", working_set)
-    monkeypatch.setattr(Likelihood, "hessians", None)
-    monkeypatch.setattr(HostPasses, "hessians_among", only_narrow)
+    monkeypatch.setattr(plan, "MOST_WORKING_SET", most)
+    monkeypatch.setattr(Objective, "hessians", None)
+    monkeypatch.setattr(working_set.WorkingSet, "_hessian", only_narrow)
     model = fit(X, y, l1=l1, l2=l2, scale="none", tol=1e-8)
     assert optimality(X, y, model.coef, model.intercept, l1, l2) < 1e-8
     assert (model.coef == 0).mean() > 0.8 or not l1

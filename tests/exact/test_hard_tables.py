@@ -8,19 +8,19 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import linprog
 
-from jaxlogreg import InputError, SeparationError, bootstrap, fit
-from jaxlogreg.exact import resident
-from tests.helpers import optimality, problem, terms
+from jaxlogreg import InputError, SeparationError, bootstrap, fit, path
+from jaxlogreg.sklearn import LogisticRegression
+from tests.helpers import ROUTES, optimality, problem, take_route, terms
 
 X, y = problem(300)
 PLAIN = sm.Logit(y, sm.add_constant(X)).fit(disp=0, tol=1e-14)
 
 
-@pytest.fixture(autouse=True, params=["compiled loop", "host"])
-def driver(request, monkeypatch):
-    """These tables are small, but must be fitted as well when they are streamed."""
-    if request.param == "host":
-        monkeypatch.setattr(resident, "suits", lambda problem: False)
+@pytest.fixture(autouse=True, params=ROUTES)
+def route(request, monkeypatch):
+    """These tables are small, but must be fitted as well on every route that the plan can choose."""
+    take_route(monkeypatch, request.param)
+    return request.param
 
 
 def errors(model):
@@ -47,6 +47,29 @@ def test_timestamps_and_mixed_scales(scale):
     model = fit(X * units + [1.7e9, 0, 0], y, scale=scale)
     assert_allclose(model.coef * units, PLAIN.params[1:], rtol=1e-8)
     assert_allclose(errors(model)[1:] * units, PLAIN.bse[1:], rtol=1e-8)
+
+
+def with_a_timestamp(rows):
+    X, y = problem(rows, 8, classes=3)
+    X[:, 0] = 1.7e9 + 1e7 * X[:, 0]
+    return X, y
+
+
+def assert_optimal_beside_a_timestamp(X, y, coef, intercept, l2):
+    """On the standardised timestamp, where the ridge's slope is 1e14 times as small."""
+    units, origin = np.r_[1e7, np.ones(7)], np.r_[1.7e9, np.zeros(7)]
+    assert optimality((X - origin) / units, y, coef * units, intercept + coef @ origin, l2=l2 / units**2) < 2e-9
+
+
+def test_three_classes_and_a_ridge_beside_an_unscaled_timestamp(route):
+    X, y = with_a_timestamp(300)
+    found = path(X, y, l2=np.geomspace(1, 1e-6, 50 if route == "newton" else 5), scale="none")
+    for coef, intercept, l2 in zip(found.coef, found.intercept, found.l2, strict=True):
+        assert_optimal_beside_a_timestamp(X, y, coef, intercept, l2)
+    if route == "newton":  # this size takes another route by itself
+        X, y = with_a_timestamp(50_000)
+        model = LogisticRegression().fit(X, y)
+        assert_optimal_beside_a_timestamp(X, y, model.coef_, model.intercept_, 1 / len(y))
 
 
 def test_nearly_collinear_columns_are_fitted():
@@ -126,6 +149,7 @@ def test_one_separated_class_of_three_and_one_class():
         fit(X, np.ones(300))
 
 
+@pytest.mark.parametrize("route", ["large"], indirect=True)
 def test_a_weak_lasso_on_rescaled_copies_of_columns_takes_few_passes():
     X, y = problem(500, 300)
     X[:, 20:40] = X[:, :20]
@@ -141,6 +165,7 @@ def test_a_table_of_very_rare_events_has_its_odds_ratio(counts, decades):
     assert model.coef[0] == pytest.approx(np.log(exposed_cases / exposed_others * 10**decades / cases), abs=1e-7)
 
 
+@pytest.mark.parametrize("route", ["large", "on the host"], indirect=True)
 def test_replicates_come_back_from_overshooting_a_rare_level_beside_collinear_columns():
     X, y = problem(20_000, 30)
     X = X[:, :1] + 1e-3 * X

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import jaxlogreg
-from jaxlogreg.exact import screening
+from jaxlogreg.core import plan
+from jaxlogreg.exact import continuation
+from jaxlogreg.exact.problem import Problem
 from tests.helpers import optimality
 
 ROWS, COLUMNS = 40, 600
@@ -23,10 +25,10 @@ def wide(classes=2, seed=0):
 @pytest.fixture
 def narrowings(monkeypatch):
     """The number of columns each time that a problem is narrowed. These small tables are made to qualify."""
-    counts, on_columns = [], screening.Problem.on_columns
-    monkeypatch.setattr(screening, "LEAST_COLUMNS", 128)
+    counts, on_columns = [], Problem.on_columns
+    monkeypatch.setattr(plan, "LEAST_SCREENED", 128)
     monkeypatch.setattr(
-        screening.Problem, "on_columns", lambda self, columns: counts.append(len(columns)) or on_columns(self, columns)
+        Problem, "on_columns", lambda self, columns: counts.append(len(columns)) or on_columns(self, columns)
     )
     return counts
 
@@ -43,8 +45,8 @@ def test_every_fold_of_every_strength_is_optimal_over_all_the_columns(narrowings
 
 def test_a_column_that_was_wrongly_left_out_still_enters(narrowings, monkeypatch):
     X, y = wide()
-    eagerness = screening._eagerness
-    monkeypatch.setattr(screening, "_eagerness", lambda *given: -eagerness(*given))
+    slopes = continuation._slopes
+    monkeypatch.setattr(continuation, "_slopes", lambda *given: slopes(*given)[::-1])
     model = jaxlogreg.fit(X, y, l1=0.02, **EXACT)
     assert narrowings and optimality(X, y, model.coef, model.intercept, l1=0.02) < 1e-8
 

@@ -6,16 +6,11 @@ import sys
 from types import SimpleNamespace
 
 import jax
-import numpy as np
 import pytest
-from jaxlogreg.runtime.blocks import PlacedBlocks
 
 import jaxlogreg
-from jaxlogreg.core.rows import Observed
 from jaxlogreg.descent import loop
 from jaxlogreg.errors import DeviceMemoryError
-from jaxlogreg.runtime import resources
-from jaxlogreg.runtime.design import Design
 from jaxlogreg.runtime.placement import HOST_WORKSPACE, Placement
 from tests.helpers import problem
 
@@ -65,31 +60,3 @@ def test_running_out_of_device_memory_is_explained(owner, name, monkeypatch):
     monkeypatch.setattr(owner, name, exhausted)
     with pytest.raises(DeviceMemoryError, match="--device cpu"):
         jaxlogreg.sweep(*problem(), epochs=1)
-
-
-def live_buffers(arrays):
-    """Their sizes by address, since several arrays may show one buffer."""
-    return {
-        shard.data.unsafe_buffer_pointer(): shard.data.nbytes for each in arrays for shard in each.addressable_shards
-    }
-
-
-def test_all_that_stays_on_an_accelerator_shares_half_its_memory(monkeypatch):
-    X, y = problem(rows=4096, columns=8)
-    memory = 2 * X.nbytes  # so that the matrix alone would fit, and so would the weights alone
-    monkeypatch.setattr(resources, "device_memory", lambda device: memory)
-    placement = Placement(tuple(jax.local_devices()[:1]), as_accelerator=True)
-
-    def bytes_kept_by_two_passes():
-        earlier, design = jax.live_arrays(), Design.of(X)  # held, so that none of their addresses is used again
-        before = live_buffers(earlier)
-        blocks = PlacedBlocks(design, Observed(y), np.ones((8, len(y))), placement)
-        with jax.enable_x64(True):
-            for size in (256, 512):
-                sums = [np.sum(np.asarray(blocks.stretch(span, size).values.flat)) for span in design.spans(size)]
-                assert sum(sums) == pytest.approx(X.sum())
-        return sum(size for buffer, size in live_buffers(jax.live_arrays()).items() if buffer not in before)
-
-    kept = bytes_kept_by_two_passes()
-    assert memory / 4 < kept <= memory / 2
-    assert bytes_kept_by_two_passes() == pytest.approx(kept, rel=0.01)  # the room of a finished fit is free again

@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import log_loss
 
 import jaxlogreg
-from jaxlogreg.exact import engine
-from jaxlogreg.exact.problem import FitStatus
+from jaxlogreg.core import plan
+from jaxlogreg.exact.task import FitStatus
 from jaxlogreg.plan.weights import resample
 from tests.helpers import optimality, problem
 
@@ -40,7 +40,7 @@ def test_an_automatic_path_its_two_choices_and_the_refit():
 
 def test_chunks_change_nothing(monkeypatch):
     whole = jaxlogreg.cross_validate(X, y, l1=[0.1, 0.01], l2=[0, 0.1])
-    monkeypatch.setattr(engine, "HOST_WORKSPACE", 10_000)
+    monkeypatch.setattr(plan, "chunk", lambda shape, device: (1, 2))
     assert_allclose(jaxlogreg.cross_validate(X, y, l1=[0.1, 0.01], l2=[0, 0.1]).coef, whole.coef, atol=1e-7)
 
 
@@ -72,7 +72,7 @@ def test_replicates_with_no_finite_estimate_are_reported():
     assert f"{lacking.sum()} replicates have no finite estimate" in repr(result)
 
 
-def test_hundreds_of_replicates_share_their_first_pass_and_each_is_the_fit_of_its_own_rows():
+def test_hundreds_of_replicates_are_each_the_fit_of_their_own_rows():
     X, y = problem(150)
     result = jaxlogreg.bootstrap(X, y, replicates=300, seed=3)
     for replicate in (0, 70, 299):

@@ -6,9 +6,10 @@ from scipy.special import expit
 
 from jaxlogreg import InputError, check_gradients
 from jaxlogreg.core import implicit
+from jaxlogreg.core.matrix import Block
 from jaxlogreg.descent import batches, loop
-from jaxlogreg.exact import device_passes, host_passes
 from jaxlogreg.runtime import sparse
+from jaxlogreg.runtime.host_matrix import HostBlock
 from jaxlogreg.verification import descent_paths, exact_paths, formulas, samples, verb
 from tests.helpers import problem
 
@@ -87,8 +88,8 @@ FAULTS = {
         negated_when(lambda rows, window: isinstance(rows.bound, batches.Fixed)),
         steps(descent_paths.GPU_LAYOUT),
     ),
-    "exact solver": (scaled(device_passes, "_loss_and_gradient"), lambda rows: exact_paths.compare_solver(rows, False)),
-    "sparse exact solver": (scaled(host_passes, "_pull_back"), lambda rows: exact_paths.compare_solver(rows, True)),
+    "exact solver": (scaled(Block, "pull_back"), lambda rows: exact_paths.compare_solver(rows, False)),
+    "sparse exact solver": (scaled(HostBlock, "pull_back"), lambda rows: exact_paths.compare_solver(rows, True)),
     "through core.solve": (scaled(implicit, "_slope"), exact_paths.compare_implicit),
 }
 
@@ -99,10 +100,10 @@ def test_a_fault_planted_in_each_path_is_caught_there(path, monkeypatch):
     monkeypatch.setattr(owner, name, plant(getattr(owner, name)))
     # Fresh compilations see the fault, and are gone after the test.
     monkeypatch.setattr(loop, "compiled_advance", loop.compiled_advance.__wrapped__)
-    if owner is implicit:
+    if owner in (implicit, Block):
         jax.clear_caches()
     checks = [comparison.as_check(where, "", "") for where, comparison in compare(samples.generated(2))]
-    if owner is implicit:
+    if owner in (implicit, Block):
         jax.clear_caches()
     failed = {check.path for check in checks if not check.passed}
     assert path in failed and (path == "minibatch" or failed == {path})
