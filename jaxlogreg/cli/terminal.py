@@ -99,6 +99,7 @@ def show_predictions(outcome: "Predicted", classes: list[Any]) -> None:
     say(f"Predicted {outcome.rows:,} row{'s' * (outcome.rows != 1)}.")
     if outcome.scores:
         say(f"On the {outcome.scores['rows']:,} with a label, unweighted: {describe_scores(outcome.scores)}.")
+    if outcome.scores and outcome.scores["confusion"]:
         say("Confusion matrix:")
         counts = {
             f"predicted {label}": column for label, *column in zip(classes, *outcome.scores["confusion"], strict=True)

@@ -263,9 +263,9 @@ def _in_full_precision(state: State, stop: Stop, precisions: Precisions) -> Stat
 
 
 def residuals(gradient: ByTerm, theta: ByTerm, terms: Terms) -> ByTerm:
-    """The size of each component of the least subgradient, on the scaled columns. All are zero at the optimum."""
+    """The size of each component of the least subgradient, on the scaled columns. NumPy arrays stay NumPy."""
     recentred = gradient - terms.origin * gradient[..., :1]
-    return jnp.abs(terms.penalty.least_subgradient(recentred, theta)) / terms.unit
+    return abs(terms.penalty.least_subgradient(recentred, theta)) / terms.unit
 
 
 def gradient_rounding(theta: ByTerm, terms: Terms, precision: Any) -> ByTerm:

@@ -19,6 +19,10 @@ from jaxlogreg.core.rows import Observed
 
 STATIC = {"static": True}  # marks a field of a dataclass that passes through `jit` as a constant
 
+# A GPU's product adds its terms one after another, which over 100,000 sorted rows loses two digits. So a block of
+# more than so many rows is padded to a whole number of pieces, whose sums are then added.
+LONGEST_SUM, PIECE = 4096, 2048
+
 
 class Driver(NamedTuple):
     """Control flow: JAX's inside a compiled program, or Python's where the host reads the rows."""
@@ -95,8 +99,13 @@ class Block(NamedTuple):
 
     def pull_back(self, slopes: Float[Array, "trials outputs rows"]) -> Float[Array, "trials outputs terms"]:
         """Σ slope·x over the rows: the transpose of `logits`."""
-        stacked = slopes.reshape(-1, len(self.X))
-        return jnp.matmul(stacked, self.X, precision="highest").reshape(*slopes.shape[:-1], self.X.shape[1])
+        rows, terms = self.X.shape
+        if rows <= LONGEST_SUM:
+            sums = jnp.matmul(slopes.reshape(-1, rows), self.X, precision="highest")
+        else:
+            by_piece = slopes.reshape(-1, rows // PIECE, PIECE), self.X.reshape(-1, PIECE, terms)
+            sums = jnp.einsum("kpn,pnt->pkt", *by_piece, precision="highest").sum(0)
+        return sums.reshape(*slopes.shape[:-1], terms)
 
     def grams(self, weights: Float[Array, "count rows"]) -> Float[Array, "count terms terms"]:
         """Σ weight·x·xᵀ for each row of weights. With many of them, einsum multiplies the columns first."""
@@ -163,7 +172,10 @@ class DeviceMatrix:
             return lax.dynamic_slice_in_dim(values, begin, size, axis, allow_negative_indices=False)
 
         def only_new(values: Array, axis: int = 0) -> Array:
-            return lax.select(lax.broadcast_in_dim(is_new, values.shape, [axis]), values, jnp.zeros_like(values))
+            new = lax.select(lax.broadcast_in_dim(is_new, values.shape, [axis]), values, jnp.zeros_like(values))
+            if size <= LONGEST_SUM:
+                return new
+            return jnp.pad(new, [(0, -size % PIECE * (each == axis)) for each in range(new.ndim)])
 
         def in_dtype(values: Array) -> Array:
             return values.astype(dtype) if jnp.issubdtype(values.dtype, jnp.floating) else values

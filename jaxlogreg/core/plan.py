@@ -102,6 +102,13 @@ class Shape(NamedTuple):
         return self.rows * self.coefficients**2 + self.coefficients**3 / 3
 
     @property
+    def needs_a_working_set(self) -> bool:
+        always, most = COMPILED_LASSO
+        return self.family is Family.LASSO and self.coefficients > max(
+            always, min(most, self.rows / ROWS_A_COEFFICIENT)
+        )
+
+    @property
     def is_cheap(self) -> bool:
         return self.weightings * self.hessian_cost < CHEAP_HESSIANS
 
@@ -119,6 +126,10 @@ class Method(NamedTuple):
     most_passes: int = UNLIMITED
 
     @property
+    def name(self) -> str:
+        return self.direction.value if isinstance(self.direction, OnHost) else type(self.direction).__name__.lower()
+
+    @property
     def forms_hessians(self) -> bool:
         return isinstance(self.direction, Newton)
 
@@ -134,6 +145,7 @@ class Plan(NamedTuple):
     spare_columns: int  # of zeros, with which neighbouring widths share a compilation
 
 
+_WORKING_SET = Method(OnHost.WORKING_SET, Criterion.RESIDUAL)
 WHITENED = Method(OnHost.WHITENED, Criterion.STEP, most_passes=10 * CORE_PASSES)
 
 
@@ -150,7 +162,7 @@ def chunk(shape: Shape, device: Device) -> tuple[int, int]:
     """The numbers of strengths and of weightings in a chunk of trials."""
     fitting = max(1, device.workspace // _bytes_a_trial(shape))
     weightings = _evenly(shape.weightings, fitting)
-    if _needs_a_working_set(shape):  # all its strengths are confirmed in one batch
+    if shape.needs_a_working_set:  # one pass confirms all its strengths
         return _evenly(shape.strengths, max(1, fitting // weightings)), weightings
     worthwhile = int(CHUNK_COST / (shape.values * weightings * shape.outputs))
     return _evenly(shape.strengths, max(CHUNK_STRENGTHS, worthwhile) if device.is_cpu else shape.strengths), weightings
@@ -185,17 +197,12 @@ def most_working_set(rows: int) -> int:
     return min(MOST_WORKING_SET, math.isqrt(int(MOST_WORKING_COST) // rows))
 
 
-def _needs_a_working_set(shape: Shape) -> bool:
-    always, most = COMPILED_LASSO
-    return shape.family is Family.LASSO and shape.coefficients > max(always, min(most, shape.rows / ROWS_A_COEFFICIENT))
-
-
 def _methods(shape: Shape, segments: int) -> tuple[Method, ...]:
     dtypes, curvature_dtype = shape.dtypes, shape.dtypes[0]
     if shape.family is Family.FIRTH:
         return (in_double_precision(shape.family),)
-    if _needs_a_working_set(shape):
-        return (Method(OnHost.WORKING_SET, Criterion.RESIDUAL),)
+    if shape.needs_a_working_set:
+        return (_WORKING_SET,)
     is_penalised = shape.family is not Family.UNPENALISED
     if shape.is_cheap:
         criterion, most = (Criterion.RESIDUAL, CORE_PASSES) if is_penalised else (Criterion.STEP, NEWTON_PASSES)
@@ -217,11 +224,11 @@ def _fallbacks(shape: Shape) -> tuple[Method, ...]:
     if shape.family is Family.UNPENALISED:
         return (in_double_precision(shape.family),)
     has_hessian = shape.coefficients <= MOST_COEFFICIENTS
-    if not _needs_a_working_set(shape):
+    if not shape.needs_a_working_set:
         return (Method(Newton(), Criterion.STEP, most_passes=CORE_PASSES), WHITENED) if has_hessian else ()
     may_overflow = shape.coefficients > most_working_set(shape.rows)
     lbfgs = Method(_lbfgs(shape._replace(weightings=1), segments=1), Criterion.RESIDUAL)
-    return (lbfgs,) * may_overflow + (WHITENED,) * has_hessian
+    return (_WORKING_SET,) + (lbfgs,) * may_overflow + (WHITENED,) * has_hessian
 
 
 def _newton(shape: Shape) -> Newton:
@@ -239,16 +246,16 @@ def _lbfgs(shape: Shape, segments: int) -> Lbfgs:
 
 def _bytes_a_trial(shape: Shape) -> int:
     size = shape.coefficients
-    if _needs_a_working_set(shape) or shape.family is Family.RIDGE:
+    if shape.needs_a_working_set or shape.family is Family.RIDGE:
         return BYTES_A_COEFFICIENT * size
     return BYTES_A_COEFFICIENT * size + BYTES_A_HESSIAN_VALUE * size**2
 
 
 def _segments(shape: Shape, device: Device) -> int:
     logits = shape.weightings * shape.outputs
-    if _needs_a_working_set(shape):
+    if shape.needs_a_working_set:
         return 1
-    if device.is_cpu:
+    if device.is_cpu or shape.entries is not None:
         wanted = min(CPU_LOGITS // logits, shape.strengths // CPU_SEGMENT) if shape.values > LARGE_TABLE else 1
     else:
         wanted = int(GPU_PASS / (shape.values * logits))

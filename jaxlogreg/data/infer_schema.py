@@ -13,7 +13,7 @@ from jaxlogreg.errors import InputError, listing, suggestion
 
 MAX_LEVELS = 100_000
 MAX_CLASSES = 25_000
-MOST_SLIPS = 200  # lone labels that are compared with the common ones
+MOST_LONE_LABELS = 200  # that are compared with the common ones, or that may make up most of the classes
 GLANCED_ROWS = 2 * MAX_CLASSES
 FLAGGED_GAPS = 10
 LEAK_ROWS = 20_000
@@ -112,6 +112,11 @@ def learn_classes(
         raise InputError(
             f"The target {cells.name!r} has {len(seen):,} classes; the limit is {MAX_CLASSES:,}. Group them."
         )
+    if len(seen) > MOST_LONE_LABELS and cells.declared is None and np.median(counts[seen]) == 1:
+        raise InputError(
+            f"The target {cells.name!r} looks like an identifier: most of its {len(seen):,} labels are in one row "
+            "each. Choose another target or, if they are classes, give them a categorical type."
+        )
     if len(seen) < 2:
         raise InputError(f"The target {cells.name!r} has only one class, {listing(labels)}. Add rows of another.")
     if positive is not None:
@@ -143,7 +148,7 @@ def _refuse_stray_labels(cells: Cells, counts: np.ndarray, numeric: np.ndarray) 
             np.isin(codes, np.flatnonzero(words)), "is a word among numeric labels. Correct it or leave it blank."
         )
     common = [key(levels[at]) for at in np.flatnonzero(counts >= 20)]
-    for at in np.flatnonzero(words & (counts == 1))[:MOST_SLIPS]:
+    for at in np.flatnonzero(words & (counts == 1))[:MOST_LONE_LABELS]:
         for meant in difflib.get_close_matches(key(levels[at]), common, n=1):
             cells.refuse(codes == at, f"is in no other row, and looks like a slip for {meant!r}. Correct or remove it.")
 

@@ -10,7 +10,7 @@ from jaxlogreg.core import plan, starts
 from jaxlogreg.core.penalties import Penalty
 from jaxlogreg.core.plan import Method, OnHost, Plan
 from jaxlogreg.core.solver import Minima
-from jaxlogreg.exact import continuation
+from jaxlogreg.exact import continuation, methods
 from jaxlogreg.exact.problem import Problem
 from jaxlogreg.runtime.chunks import Tick
 from jaxlogreg.runtime.design import Points
@@ -30,104 +30,104 @@ class Solved(NamedTuple):
         for name in ("theta", "objective", "loss", "residual", "converged"):
             getattr(self.minima, name)[trials] = getattr(other, name)
         self.minima.passes[trials] += other.passes
-        self.solver[trials] = _number(method)
+        self.solver[trials] = SOLVERS.index(method.name)
 
 
-def _number(method: Method) -> int:
-    direction = method.direction
-    return SOLVERS.index(direction.value if isinstance(direction, OnHost) else type(direction).__name__.lower())
+def _no_progress(fraction: float) -> None:
+    """Stands in for a `Tick` that nobody hears."""
 
 
-def solve(problem: Problem, chosen: Plan, start: Points | None, tick: Tick = lambda fraction: None) -> Solved:
-    """The problem's strengths fall. `start` is for the first of them, with a point for each weighting, or for all."""
+def solve(problem: Problem, chosen: Plan, start: Points | None, tick: Tick = _no_progress) -> Solved:
+    """The problem's strengths fall. `start` has a point for every trial, or for those of the first strength."""
     first, *later = chosen.methods
     if first.direction is OnHost.WORKING_SET:
-        start = continuation.along_the_path(
-            problem, chosen, problem.intercepts_only() if start is None else start[: problem.weightings]
-        )
-        chosen = chosen._replace(segments=len(problem.strengths.l1))
-    solved = Solved(
-        _along_segments(problem, first, chosen, start, tick),
-        np.full(len(problem.strengths.l1) * problem.weightings, _number(first)),
-    )
+        of_first = problem.intercepts_only() if start is None else start[: problem.weightings]
+        minima = continuation.along_the_path(problem, chosen, of_first, tick)
+    else:
+        minima = _along_segments(problem, first, chosen, start, tick)
+    minima = minima._replace(history=minima.history[:, : minima.passes.max()])
+    solved = Solved(minima, np.full(len(problem), SOLVERS.index(first.name)))
     for method in later:
-        solved.adopt(slice(None), _along_segments(problem, method, chosen, solved.minima.theta), method)
-    for trial in np.flatnonzero(~solved.minima.converged):
+        solved.adopt(slice(None), _along_segments(problem, method, chosen, minima.theta, _no_progress), method)
+    for trial in np.flatnonzero(~minima.converged):
         alone = problem.alone(trial)
         for method in chosen.fallbacks:
-            solved.adopt([trial], run_alone(alone, method, solved.minima.theta[[trial]]), method)
-            if solved.minima.converged[trial]:
+            solved.adopt([trial], jax.device_get(methods.run(alone, method, alone.plan, minima.theta[[trial]])), method)
+            if minima.converged[trial]:
                 break
     return solved
 
 
-def run_alone(alone: Problem, method: Method, start: Points) -> Minima:
-    return jax.device_get(alone.run(method, alone.plan(), alone.strengths, start))
-
-
-def _along_segments(
-    problem: Problem, method: Method, chosen: Plan, start: Points | None, tick: Tick = lambda fraction: None
-) -> Minima:
+def _along_segments(problem: Problem, method: Method, chosen: Plan, start: Points | None, tick: Tick) -> Minima:
     """Each batch takes the next strength of every segment. Nothing is fetched from the device until all are done."""
     count, weightings = len(problem.strengths.l1), problem.weightings
     length = -(-count // chosen.segments)
-    numbers = np.minimum(np.arange(-(-count // length) * length), count - 1).reshape(-1, length).T
+    # The last segment is filled up with the last strength.
+    by_batch = np.minimum(np.arange(-(-count // length) * length), count - 1).reshape(-1, length).T
     found: list[Minima] = []
-    for batch, ratio in zip(numbers, _ratios(problem.strengths, numbers), strict=True):
-        strengths = Penalty._make(each[batch] for each in problem.strengths)
-        if start is not None and len(start) == count * weightings:
-            guess = start.reshape(count, weightings, *start.shape[1:])[batch].reshape(-1, *start.shape[1:])
+    for numbers, ratios in zip(by_batch, _ratios(problem.strengths, by_batch), strict=True):
+        batch = problem.at(numbers)
+        if start is not None and len(start) == len(problem):
+            guess = start.reshape(count, weightings, *start.shape[1:])[numbers].reshape(-1, *start.shape[1:])
         elif len(found) > 1:
-            with jax.enable_x64(problem.likelihood.placement.has_float64):
-                ratios, penalty = ratio.repeat(weightings)[:, None, None], problem.terms(strengths).penalty
-                guess = compiled(starts.extrapolated)(found[-2].theta, found[-1].theta, ratios, penalty)
+            guess = _extrapolated(batch, found[-2].theta, found[-1].theta, ratios.repeat(weightings)[:, None, None])
         elif found:
             guess = found[-1].theta
-        elif start is not None:
-            guess = np.tile(start, (len(batch), 1, 1))
         else:
-            guess = _cold_start(problem, method, chosen, strengths)
-        found.append(problem.run(method, chosen, strengths, guess))
+            guess = _cold_start(batch, method, chosen) if start is None else np.tile(start, (len(numbers), 1, 1))
+        found.append(methods.run(batch, method, chosen, guess))
         tick(1 / length)
 
-    def in_order(*by_batch: np.ndarray) -> np.ndarray:
-        by_segment = np.stack([each.reshape(-1, weightings, *each.shape[1:]) for each in by_batch], 1)
-        return by_segment.reshape(-1, *by_batch[0].shape[1:])[: count * weightings]
+    def in_order(*of_batches: np.ndarray) -> np.ndarray:
+        if len(of_batches) == 1:
+            return np.array(of_batches[0])
+        by_segment = np.stack([each.reshape(-1, weightings, *each.shape[1:]) for each in of_batches], 1)
+        return by_segment.reshape(-1, *of_batches[0].shape[1:])[: len(problem)]
 
-    minima = Minima._make(map(in_order, *jax.device_get(found)))
-    return minima._replace(
-        theta=minima.theta.astype(float, copy=False), history=minima.history[:, : minima.passes.max()]
-    )
+    is_on_host = problem.likelihood.placement.has_cpus  # where NumPy reads the results as they lie
+    minima = Minima._make(map(in_order, *(found if is_on_host else jax.device_get(found))))
+    return minima._replace(theta=minima.theta.astype(float, copy=False))
 
 
-def _ratios(strengths: Penalty, numbers: np.ndarray) -> Iterator[np.ndarray]:
+def _ratios(strengths: Penalty, by_batch: np.ndarray) -> Iterator[np.ndarray]:
     """For each batch, how far its strengths continue the last change of their segments' logs, from 0 to 1."""
-    yield from np.zeros((min(2, len(numbers)), numbers.shape[1]))
-    if len(numbers) > 2:
-        logs = np.log(np.where((both := np.column_stack(strengths)) > 0, both, 1))
-        changes = np.diff(logs[numbers], axis=0)
+    yield from np.zeros((min(2, len(by_batch)), by_batch.shape[1]))
+    if len(by_batch) > 2:
+        both = np.column_stack(strengths)
+        changes = np.diff(np.log(np.where(both > 0, both, 1))[by_batch], axis=0)
         lengths = np.sum(changes[:-1] ** 2, 2)
         yield from np.clip(np.sum(changes[:-1] * changes[1:], 2) / np.where(lengths > 0, lengths, np.inf), 0, 1)
 
 
-def _cold_start(problem: Problem, method: Method, chosen: Plan, strengths: Penalty) -> Any:
+def _extrapolated(batch: Problem, before: Any, last: Any, ratios: np.ndarray) -> Any:
+    """Where the points are, so that they need not be fetched from an accelerator."""
+    placement = batch.likelihood.placement
+    if placement.on_cpu or isinstance(last, np.ndarray):
+        return starts.extrapolated(np.asarray(before), np.asarray(last), ratios, batch.terms.penalty)
+    with jax.enable_x64(placement.has_float64):
+        return compiled(starts.extrapolated)(before, last, ratios, batch.terms.penalty)
+
+
+def _cold_start(batch: Problem, method: Method, chosen: Plan) -> Any:
     """The intercepts alone, and from there the optimum of a sample of the rows, if the table is large enough."""
-    start = np.tile(problem.intercepts_only(), (len(strengths.l1), 1, 1))
-    if chosen.stride == 1 or not _is_a_fair_sample(problem, chosen):
+    start = batch.intercepts_only()
+    start = start if len(start) == len(batch) else np.tile(start, (len(batch.strengths.l1), 1, 1))
+    if chosen.stride == 1 or not _has_a_fair_sample(batch, chosen):
         return start
-    terms, brief = problem.terms(strengths), method._replace(most_passes=plan.SAMPLE_PASSES)
-    return problem.run(brief, chosen, strengths, start, SAMPLE_TOL * terms.spread / terms.unit, chosen.stride).theta
+    brief, tolerances = (
+        method._replace(most_passes=plan.SAMPLE_PASSES),
+        SAMPLE_TOL * batch.terms.spread / batch.terms.unit,
+    )
+    return methods.run(batch, brief, chosen, start, tolerances, chosen.stride).theta
 
 
-def _is_a_fair_sample(problem: Problem, chosen: Plan) -> bool:
-    """Blocks of a table that is sorted by its labels may not be. Nor are those of a table that lies in parts."""
+def _has_a_fair_sample(problem: Problem, chosen: Plan) -> bool:
+    """The blocks of a table that is sorted by its labels may not be one. Nor are those of a table in parts."""
     likelihood, size = problem.likelihood, chosen.block_rows.of_products
     if likelihood.stays_on_host or likelihood.on_devices(chosen.block_rows).whole is None:
         return False
-    labels = (
-        np.rint(likelihood.observed.y).astype(int) if likelihood.observed.y.dtype.kind == "f" else likelihood.observed.y
-    )
-    whole = len(labels) // size * size
-    sample = labels[:whole].reshape(-1, size)[:: chosen.stride].ravel()
+    labels = likelihood.observed.y
+    labels = np.rint(labels).astype(int) if labels.dtype.kind == "f" else labels
+    sample = labels[: len(labels) // size * size].reshape(-1, size)[:: chosen.stride].ravel()
     of_sample, of_all = (np.bincount(each, minlength=likelihood.classes) / len(each) for each in (sample, labels))
     return bool(np.all(np.abs(of_sample - of_all) <= SAMPLE_IMBALANCE * of_all))

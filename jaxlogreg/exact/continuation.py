@@ -1,20 +1,24 @@
-"""Starts for a lasso with many coefficients, by lowering its strength in small steps.
+"""A lasso with many coefficients, solved by lowering its strength in small steps.
 
 Started from zero, a weak lasso can select more coefficients than there are rows, and its step is then slow to find.
 Between neighbouring strengths only a few terms enter or leave. A wide table is also screened: the steps are taken on
-its likeliest columns. That only gives a start, so a column that was wrongly left out still enters afterwards.
+its likeliest columns, and one pass over all of them then finds any trial that needs another.
 """
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxlogreg.core import plan, starts
+from jaxlogreg.core import iteration, plan, starts
 from jaxlogreg.core.penalties import Penalty
 from jaxlogreg.core.plan import Plan
+from jaxlogreg.core.solver import Minima
+from jaxlogreg.exact import methods
 from jaxlogreg.exact.problem import Problem
+from jaxlogreg.runtime.chunks import Tick
 from jaxlogreg.runtime.design import Points
 
 LARGEST_FALL = 2  # the factor by which one step may lower the strength
@@ -30,23 +34,41 @@ class _Step(NamedTuple):
     is_inserted: bool
 
 
-def along_the_path(problem: Problem, chosen: Plan, first: Points) -> Points:
-    """A start for each of the problem's trials, whose strengths fall. `first` has one for each weighting."""
+def along_the_path(problem: Problem, chosen: Plan, first: Points, tick: Tick) -> Minima:
+    """The problem's strengths fall. `first` is a start for each weighting."""
     before = last = first
-    (method,), found = chosen.methods, []
+    (method,), found, has_screened = chosen.methods, [], False
     last_l1, last_fall, screened_at = _first_strength(problem, first), math.inf, math.inf
     narrow, terms = problem, np.arange(first.shape[2])
     for step in _steps(problem.strengths, last_l1):
-        strengths, fall = Penalty(np.array([step.l1]), np.array([step.l2])), math.log(last_l1 / step.l1)
-        guess = starts.extrapolated(before, last, np.clip(fall / last_fall, 0, 1), problem.terms(strengths).penalty)
         if not screened_at / LARGEST_FALL < step.l1 <= screened_at:
-            (narrow, terms), screened_at = _screened(problem, guess), step.l1
-        rough = method._replace(most_passes=ROUGH_PASSES), ROUGH_TOL * step.l1
-        own_method, tolerance = rough if step.is_inserted else (method, None)
+            (narrow, terms), screened_at = _screened(problem, last), step.l1
+            has_screened |= narrow is not problem
+        own, fall = (
+            replace(narrow, strengths=Penalty(np.array([step.l1]), np.array([step.l2]))),
+            math.log(last_l1 / step.l1),
+        )
+        ratio = min(max(fall / last_fall, 0), 1)
+        guess = starts.extrapolated(before[..., terms], last[..., terms], ratio, own.terms.penalty)
+        if step.is_inserted:
+            minima = methods.run(own, method._replace(most_passes=ROUGH_PASSES), chosen, guess, ROUGH_TOL * step.l1)
+        else:
+            minima = methods.run(own, method, chosen, guess)
         before, last, last_l1, last_fall = last, np.zeros_like(last), step.l1, fall if fall > 0 else math.inf
-        last[..., terms] = narrow.run(own_method, chosen, strengths, guess[..., terms], tolerance).theta
-        found += [] if step.is_inserted else [last]
-    return np.concatenate(found)
+        last[..., terms] = minima.theta
+        if not step.is_inserted:
+            found.append(minima._replace(theta=last))
+            tick(1 / len(problem.strengths.l1))
+    minima = Minima._make(np.concatenate(each) for each in zip(*found, strict=True))
+    return _over_all_columns(problem, minima) if has_screened else minima
+
+
+def _over_all_columns(problem: Problem, minima: Minima) -> Minima:
+    """A trial has not converged if a column that was left out violates the conditions of optimality."""
+    terms = problem.terms
+    gradient = terms.penalty.add_ridge(problem.likelihood.evaluate(minima.theta).gradient, minima.theta)
+    residuals = iteration.residuals(gradient, minima.theta, terms)
+    return minima._replace(residual=residuals.max((1, 2)), converged=np.all(residuals <= problem.tolerances, (1, 2)))
 
 
 def _first_strength(problem: Problem, first: Points) -> float:
@@ -63,17 +85,17 @@ def _slopes(problem: Problem, points: Points) -> np.ndarray:
 def _steps(strengths: Penalty, l1_before: float) -> Iterator[_Step]:
     for l1, l2 in zip(*strengths, strict=True):
         count = min(MOST_INSERTED, math.ceil(math.log(max(l1_before / l1, 1), LARGEST_FALL)))
-        yield from (_Step(each, l2, True) for each in np.geomspace(l1_before, l1, count + 1)[1:-1])
+        yield from (_Step(l1_before * (l1 / l1_before) ** (number / count), l2, True) for number in range(1, count))
         yield _Step(l1, l2, False)
         l1_before = l1
 
 
-def _screened(problem: Problem, guess: Points) -> tuple[Problem, np.ndarray]:
+def _screened(problem: Problem, points: Points) -> tuple[Problem, np.ndarray]:
     """The problem on the columns that are in use or have the steepest slopes, and its terms."""
-    is_used = guess[..., 1:].any((0, 1))
+    is_used = points[..., 1:].any((0, 1))
     # A power of two, so that it seldom compiles anything.
     count = max(plan.LEAST_SCREENED, 2 * plan.power_of_two_under(int(MARGIN * is_used.sum())))
     if WORTHWHILE * count > problem.design.width:
-        return problem, np.arange(guess.shape[2])
-    columns = np.sort(np.argpartition(np.where(is_used, np.inf, _slopes(problem, guess)), -count)[-count:])
+        return problem, np.arange(points.shape[2])
+    columns = np.sort(np.argpartition(np.where(is_used, np.inf, _slopes(problem, points)), -count)[-count:])
     return problem.on_columns(columns), np.r_[0, 1 + columns]

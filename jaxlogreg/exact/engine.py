@@ -117,7 +117,7 @@ class _Group:
             start = problem.design.to_points(theta).repeat(problem.weightings, 0)
         if not problem.likelihood.placement.has_float64:
             problem, start = _handed_to_the_host(problem, start)
-        chosen = problem.plan()
+        chosen = problem.plan
         solved = batches.solve(problem, chosen, start, tick)
         if self.is_penalised:
             status = np.where(solved.minima.converged, FitStatus.CONVERGED.value, FitStatus.UNCONVERGED.value)
@@ -137,7 +137,7 @@ class _Group:
         is_kept[0] = is_kept[1 + self.columns] = True
         theta = problem.design.to_theta(minima.theta)
         if theta.shape[1] > 1:
-            theta = shifts.as_answer(theta, problem.terms(problem.strengths).penalty)
+            theta = shifts.as_answer(theta, problem.terms.penalty)
 
         def with_zeros(of_kept: np.ndarray) -> np.ndarray:
             if is_kept.all():
@@ -161,18 +161,18 @@ class _Group:
 
 
 def _where_it_is_solved(likelihood: Likelihood, family: Family) -> Likelihood:
-    """Light work on the host's arrays stays there. Other rows go to the device now, before anything reads them."""
+    """Light or sparse work on the host's arrays stays there. Other rows go to the device before anything reads them."""
     shape, placement = likelihood.shape(family), likelihood.placement
-    if shape.is_cheap and likelihood.design.on_device is None:
+    if likelihood.design.is_sparse or (shape.is_cheap and likelihood.design.on_device is None):
         return replace(likelihood, placement=placement.host.first)
-    if not placement.on_cpu and not likelihood.stays_on_host:
-        likelihood.on_devices(plan.block_rows(shape, likelihood.placement.limits)).upload()
+    if not placement.on_cpu:
+        likelihood.on_devices(plan.block_rows(shape, placement.limits)).upload()
     return likelihood
 
 
 def _handed_to_the_host(problem: Problem, start: Points | None) -> tuple[Problem, Points | None]:
     """A device with no float64 does what float32 can. Its answers are the starts of the same problem on the host."""
-    chosen = problem.plan()
+    chosen = problem.plan
     first = chosen.methods[0]
     if first.dtypes[0] == SINGLE:
         rough = chosen._replace(methods=(first._replace(dtypes=(SINGLE,)),), fallbacks=())

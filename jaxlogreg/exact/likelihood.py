@@ -13,6 +13,7 @@ from jaxlogreg.core.objective import Evaluation
 from jaxlogreg.core.plan import Family, Shape
 from jaxlogreg.core.rows import Observed
 from jaxlogreg.core.theta import outputs_of
+from jaxlogreg.exact import rank
 from jaxlogreg.runtime.design import Design, Points
 from jaxlogreg.runtime.host_matrix import HostMatrix
 from jaxlogreg.runtime.placed_matrix import PlacedMatrix, can_read_in_place
@@ -44,11 +45,17 @@ class Likelihood:
     def totals(self) -> np.ndarray:
         return np.asarray(self.weights.sum(1), float)
 
+    @cached_property
+    def typical_sizes(self) -> np.ndarray:
+        return rank.typical_sizes(self.design, self.weights.sum(0))
+
+    @cached_property
+    def _entries(self) -> int | None:
+        return int(self.design.total(np.array(self.design.matrix.nnz))) if self.design.is_sparse else None
+
     def shape(self, family: Family, strengths: int = 1) -> Shape:
-        design = self.design
-        entries = int(design.total(np.array(design.matrix.nnz))) if design.is_sparse else None
-        size = design.rows, design.width + 1, self.outputs
-        return Shape(family, *size, strengths, len(self.weights), entries, self.observed.offset is not None)
+        size = self.design.rows, self.design.width + 1, self.outputs
+        return Shape(family, *size, strengths, len(self.weights), self._entries, self.observed.offset is not None)
 
     def under(self, weightings: slice) -> "Likelihood":
         return (
@@ -57,7 +64,7 @@ class Likelihood:
             else replace(self, weights=self.weights[weightings])
         )
 
-    @property
+    @cached_property
     def stays_on_host(self) -> bool:
         """Whether the rows are sparse, or would have to be copied in every pass for a CPU's kernels."""
         design = self.design

@@ -15,7 +15,7 @@ from jaxlogreg.core.iteration import Criterion
 from jaxlogreg.core.penalties import Penalty
 from jaxlogreg.core.plan import Family
 from jaxlogreg.core.solver import Minima
-from jaxlogreg.exact import firth, whitening
+from jaxlogreg.exact import firth, methods, whitening
 from jaxlogreg.exact.problem import Problem
 from jaxlogreg.exact.task import ExactTask
 from jaxlogreg.plan.scaling import Scaling
@@ -83,7 +83,7 @@ class _HeldFits:
         repeated = np.arange(len(problem.strengths.l1)) % count
         method = plan.in_double_precision(Family.FIRTH)._replace(criterion=Criterion.RESIDUAL, most_passes=MOST_PASSES)
         start = np.reshape(starts, (count, *self._estimate.shape[1:]))[repeated]
-        found = problem.run(method, problem.plan(), problem.strengths, start, freedom=np.array(free)[repeated])
+        found = methods.run(replace(problem, freedom=np.array(free)[repeated]), method, problem.plan, start)
         return Minima._make(each[:count] for each in jax.device_get(found))
 
     def statistics(self, minima: Minima) -> np.ndarray:

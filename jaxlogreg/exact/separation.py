@@ -36,7 +36,8 @@ def separating_terms(likelihood: Likelihood) -> np.ndarray | None:
     y, is_mixed = labels.astype(int), labels != np.floor(labels)
 
     def visit_totals(span: slice) -> tuple[np.ndarray]:
-        votes = (classes * np.eye(classes)[y[span]] - 1) * ((weights[span] > 0) & ~is_mixed[span])[:, None]
+        is_own = y[span, None] == np.arange(classes)
+        votes = (classes * is_own - 1.0) * ((weights[span] > 0) & ~is_mixed[span])[:, None]
         return (votes.T[1:] @ rank.unit_rows(design.block(span), sizes),)
 
     def margins(direction: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxlogreg.core import iteration, plan
 from jaxlogreg.core.plan import Family, Plan
 from jaxlogreg.core.solver import Minima
-from jaxlogreg.exact import batches, rank, separation, whitening
+from jaxlogreg.exact import batches, methods, rank, separation, whitening
 from jaxlogreg.exact.batches import Solved
 from jaxlogreg.exact.problem import Problem
 from jaxlogreg.exact.task import FitStatus
@@ -43,7 +43,7 @@ def judge(problem: Problem, chosen: Plan, solved: Solved) -> Verdict:
 
 def _without_far_rows(problem: Problem) -> Problem | None:
     design, weights = problem.design, problem.likelihood.weights
-    sizes = rank.typical_sizes(design, weights.sum(0))
+    sizes = problem.likelihood.typical_sizes
     if np.all(design.largest <= FAR * sizes):
         return None
     (near,) = design.fold(lambda span: (np.all(np.abs(dense(design.block(span))) <= FAR * sizes[1:], 1),), np.append)
@@ -79,7 +79,7 @@ def _in_whitened_bases(alone: Problem, point: Points) -> Minima:
     for _ in range(REWHITENINGS):
         white = whitening.whitened_at(alone.likelihood, point)
         whitened = replace(alone, likelihood=white, scaling=unscaled, tol=None)
-        found = batches.run_alone(whitened, method, white.design.rebased(point, design))
+        found = jax.device_get(methods.run(whitened, method, whitened.plan, white.design.rebased(point, design)))
         point, passes = design.rebased(found.theta, white.design), passes + found.passes
         if found.converged[0]:
             break
@@ -87,6 +87,5 @@ def _in_whitened_bases(alone: Problem, point: Points) -> Minima:
         shift = (white.classes - 1) * np.log(np.abs(np.diagonal(np.asarray(white.design.basis)))).sum()
         objective = found.objective + shift / alone.observations
         return found._replace(theta=point, objective=objective, loss=objective, passes=passes)
-    with jax.enable_x64(True):
-        residuals = iteration.residuals(alone.likelihood.evaluate(point).gradient, point, alone.terms(alone.strengths))
-    return found._replace(theta=point, residual=np.asarray(residuals).max((1, 2)), passes=passes)
+    residuals = iteration.residuals(alone.likelihood.evaluate(point).gradient, point, alone.terms)
+    return found._replace(theta=point, residual=residuals.max((1, 2)), passes=passes)

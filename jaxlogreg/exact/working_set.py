@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
-import jax
 import numpy as np
 from scipy import sparse
 
@@ -35,7 +34,7 @@ class WorkingSet:
         return None
 
     def step(self, objective: Objective, state: State, memory: None) -> tuple[Proposal, None]:
-        theta, gradient, has_moved = jax.device_get((state.theta, state.gradient, state.has_moved))
+        theta, gradient, has_moved = map(np.asarray, (state.theta, state.gradient, state.has_moved))
         steps, design = np.zeros(theta.shape), self.likelihood.design
 
         def find(trial: int) -> None:

@@ -10,7 +10,6 @@ from jaxlogreg.runtime.resources import cores
 from jaxlogreg.runtime.threads import in_threads
 
 EXACT_DEALING = 10**9  # the most observations that NumPy can draw from without replacement
-EXACT_SINGLES = 2**24  # float32 holds every whole number up to this
 SHARED_DRAWS = 2**15  # threads that draw fewer rows at a time mostly wait for Python
 
 
@@ -103,9 +102,9 @@ def resample(
     repeated = groups is None and are_counts
     among = rows if len(rows) < len(weights) else slice(None)
     names, unit = (rows, slice(None)) if groups is None else np.unique(groups[rows], return_inverse=True)
-    # Plain counts are exact in float32, which halves what every pass reads.
-    are_plain = len(weights) < EXACT_SINGLES and groups is None and bool(np.all(weights[rows] == 1))
-    counts = aligned((len(replicates), len(weights)), np.float32 if are_plain else np.float64)
+    # A plain count fits in a byte, which is an eighth of the memory for every pass to read.
+    are_plain = groups is None and bool(np.all(weights[rows] == 1))
+    counts = aligned((len(replicates), len(weights)), np.uint8 if are_plain else np.float64)
     counts[:, weights == 0] = 0
 
     def draw(places: np.ndarray) -> None:

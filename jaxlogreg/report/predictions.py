@@ -25,7 +25,8 @@ def pictures(model: Classifier, scored: Scored) -> Iterator[Picture]:
         yield Picture("boundary", "The decision boundary", partial(boundary.draw, model, scored))
     yield Picture("roc", "ROC", partial(_roc, model, scored))
     yield Picture("calibration", "Calibration", partial(_calibration, scored))
-    yield Picture("confusion", "Confusion matrix", partial(_confusion, model, scored))
+    if len(model.classes) <= metrics.MOST_COMPARED_CLASSES:
+        yield Picture("confusion", "Confusion matrix", partial(_confusion, model, scored))
 
 
 def _square(axes: Axes, x: str, y: str, low: float = 0, high: float = 1) -> None:
@@ -80,7 +81,9 @@ def _calibration(scored: Scored, axes: Axes) -> Drawn:
 
 
 def _confusion(model: Classifier, scored: Scored, axes: Axes) -> Drawn:
-    counts = metrics.confusion_matrix(scored.logits, scored.y, scored.weights, model.threshold)
+    tally = metrics.Tally(len(model.classes), model.threshold)
+    tally.add(scored.logits, scored.y, scored.weights)
+    counts = np.asarray(tally.confusion)
     totals = counts.sum(1, keepdims=True)
     shares = counts / np.where(totals > 0, totals, 1)
     axes.imshow(shares, "Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")

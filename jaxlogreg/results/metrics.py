@@ -6,6 +6,8 @@ import numpy as np
 
 from jaxlogreg.results import prediction
 
+MOST_COMPARED_CLASSES = 200  # with more, there is no confusion matrix, and the test rows get no AUC
+
 
 def roc(score: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """False and true positive rates at each distinct score, from (0, 0) to (1, 1)."""
@@ -42,28 +44,45 @@ def with_hard_labels(logits: np.ndarray, y: np.ndarray, weights: np.ndarray) -> 
     return logits[row], label, shares[row, label]
 
 
-def of_confusion(confusion: np.ndarray) -> dict[str, Any]:
-    """Accuracy beside that of always guessing the commonest class, and of two classes, precision and recall."""
-    total, is_binary = confusion.sum(), len(confusion) == 2
-    flagged, positive = confusion[:, -1].sum(), confusion[-1].sum()
-    return {
-        "accuracy": float(confusion.trace() / total),
-        "baseline_accuracy": float(confusion.sum(1).max() / total),
-        "precision": float(confusion[1, 1] / flagged) if is_binary and flagged else None,
-        "recall": float(confusion[1, 1] / positive) if is_binary and positive else None,
-        "confusion": confusion.tolist(),
-    }
+class Tally:
+    """The weighted scores that are sums over the rows, so that the rows can come a block at a time."""
 
+    def __init__(self, classes: int, threshold: float) -> None:
+        self._threshold, self._loss, self._correct = threshold, 0.0, 0.0
+        self._by_class = np.zeros(classes)
+        self.confusion = np.zeros((classes, classes)) if classes <= MOST_COMPARED_CLASSES else None
 
-def confusion_matrix(logits: np.ndarray, y: np.ndarray, weights: np.ndarray, threshold: float) -> np.ndarray:
-    """The weight of the rows of each true class (down) and each predicted class (across)."""
-    classes = max(2, logits.shape[1])
-    return np.bincount(y * classes + prediction.decide(logits, threshold), weights, classes**2).reshape(classes, -1)
+    def add(self, logits: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
+        predicted = prediction.decide(logits, self._threshold)
+        self._loss += weights @ prediction.row_losses(logits, y)
+        self._correct += weights[predicted == y].sum()
+        self._by_class += np.bincount(y, weights, len(self._by_class))
+        if self.confusion is not None:
+            np.add.at(self.confusion, (y, predicted), weights)
+
+    @property
+    def total(self) -> float:
+        return float(self._by_class.sum())
+
+    def scores(self) -> dict[str, Any]:
+        """Accuracy beside that of always guessing the commonest class, and of two classes, precision and recall."""
+        precision = recall = None
+        if self.confusion is not None and len(self.confusion) == 2:
+            hits, flagged, positive = self.confusion[1, 1], self.confusion[:, 1].sum(), self.confusion[1].sum()
+            precision, recall = (float(hits / among) if among else None for among in (flagged, positive))
+        return {
+            "accuracy": float(self._correct / self.total),
+            "baseline_accuracy": float(self._by_class.max() / self.total),
+            "precision": precision,
+            "recall": recall,
+            "confusion": None if self.confusion is None else self.confusion.tolist(),
+            "log_loss": float(self._loss / self.total),
+        }
 
 
 def score(logits: np.ndarray, y: np.ndarray, weights: np.ndarray, threshold: float) -> dict[str, Any]:
-    """Weighted log-loss, AUC, and the scores of the confusion matrix."""
+    """The scores of a `Tally`, and AUC."""
     logits, y, weights = with_hard_labels(logits, y, weights)
-    confusion = confusion_matrix(logits, y, weights, threshold)
-    log_loss = float(np.average(prediction.row_losses(logits, y), weights=weights))
-    return of_confusion(confusion) | {"log_loss": log_loss, "auc": auc(logits, y, weights)}
+    tally = Tally(max(2, logits.shape[1]), threshold)
+    tally.add(logits, y, weights)
+    return tally.scores() | {"auc": auc(logits, y, weights)}

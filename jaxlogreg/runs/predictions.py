@@ -28,15 +28,12 @@ class _Tally:
     """Scores of a stream of rows in bounded memory. All but AUC are exact at any length."""
 
     def __init__(self, model: Classifier, threshold: float) -> None:
-        self._threshold, self._random = threshold, np.random.default_rng(0)
-        self._confusion = np.zeros((len(model.classes),) * 2)
-        self._loss, self._share = 0.0, 1.0
+        self._sums, self._random = metrics.Tally(len(model.classes), threshold), np.random.default_rng(0)
+        self._share = 1.0
         self._kept: list[np.ndarray] = []  # rows of a random priority, the class and the logits
 
     def add(self, logits: np.ndarray, y: np.ndarray) -> None:
-        predicted = prediction.decide(logits, self._threshold)
-        np.add.at(self._confusion, (y, predicted), 1)
-        self._loss += prediction.row_losses(logits, y).sum()
+        self._sums.add(logits, y, np.ones(len(y)))
         rows = np.column_stack([self._random.random(len(y)), y, logits])
         self._kept.append(rows[rows[:, 0] < self._share])
         if sum(map(len, self._kept)) * logits.shape[1] > SCORED_VALUES:
@@ -44,12 +41,12 @@ class _Tally:
             self._kept = [rows[rows[:, 0] < self._share] for rows in self._kept]
 
     def scores(self) -> dict[str, Any] | None:
-        if not (count := self._confusion.sum()):
+        if not (count := self._sums.total):
             return None
         rows = np.concatenate(self._kept)
         auc = metrics.auc(rows[:, 2:], rows[:, 1].astype(int), np.ones(len(rows)))
-        scores = metrics.of_confusion(self._confusion) | {"log_loss": self._loss / count, "auc": auc}
-        return scores | {"confusion": self._confusion.astype(int).tolist(), "auc_rows": len(rows), "rows": int(count)}
+        counts = None if self._sums.confusion is None else self._sums.confusion.astype(int).tolist()
+        return self._sums.scores() | {"auc": auc, "confusion": counts, "auc_rows": len(rows), "rows": int(count)}
 
 
 def write_predictions(

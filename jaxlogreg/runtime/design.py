@@ -165,8 +165,8 @@ class Design:
             return tuple(map(combine, first, second))
 
         def run(spans: list[slice]) -> tuple[np.ndarray, ...]:
-            with explaining_exhaustion(), jax.enable_x64(True):
-                return tuple(map(np.asarray, jax.device_get(reduce(merge, map(visit, spans)))))
+            with explaining_exhaustion():
+                return tuple(map(np.asarray, reduce(merge, map(visit, spans))))
 
         spans = self.spans(size)
         if len(spans) == 1 and not self.is_shared:

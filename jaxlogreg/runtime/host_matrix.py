@@ -50,10 +50,13 @@ class HostBlock(NamedTuple):
         return pack(stacked).reshape(*slopes.shape[:-1], -1)
 
     def grams(self, weights: np.ndarray) -> np.ndarray:
-        """The weights of each Gram matrix must have one sign."""
         rows = with_ones(self.X)
-        found = [np.sign(each.sum()) * gram(scaled_rows(rows, np.sqrt(np.abs(each)))) for each in weights]
-        return found[0][None] if len(found) == 1 else np.stack(found)
+
+        def of_one(weights: np.ndarray) -> np.ndarray:
+            positive = gram(scaled_rows(rows, np.sqrt(np.maximum(weights, 0))))
+            return positive - of_one(np.maximum(-weights, 0)) if weights.min() < 0 else positive
+
+        return of_one(weights[0])[None] if len(weights) == 1 else np.stack([of_one(each) for each in weights])
 
     def squared(self) -> "HostBlock":
         return self._replace(X=self.X**2)
@@ -83,7 +86,7 @@ class HostMatrix:
     weights: np.ndarray
     totals: np.ndarray
     logits_a_row: int  # the most that a pass holds
-    _blocks: dict[tuple[int, int], HostBlock] = field(default_factory=dict, init=False)
+    _by_row: dict[tuple[int, int], tuple[Observed, np.ndarray]] = field(default_factory=dict, init=False)
 
     driver = HOST_DRIVER
 
@@ -109,12 +112,15 @@ class HostMatrix:
         return jax.tree.unflatten(structure[0], totals)
 
     def block(self, span: slice, room: int) -> HostBlock:
-        if (key := (span.start, room)) in self._blocks:
-            return self._blocks[key]
-        observed = jax.tree.map(lambda values: _padded(values[span], room), self.observed)
-        block = HostBlock(
-            self.design.block(span), observed, _padded(self.weights[:, span] / self.totals[:, None], room)
-        )
-        values_a_row = self.weightings + (0 if self.design.is_sparse else self.design.width)
-        is_kept = 8 * len(self.design.held) * values_a_row <= plan.CPU_COPY_BYTES
-        return self._blocks.setdefault(key, block) if is_kept else block
+        """What takes little memory is kept: the rows with the design, so that all its weightings share them."""
+        design, key = self.design, (span.start, room)
+        if (rows := design.cache.get(("centred", *key))) is None:
+            rows = design.block(span)
+        if (by_row := self._by_row.get(key)) is None:
+            observed = jax.tree.map(lambda values: _padded(values[span], room), self.observed)
+            by_row = observed, _padded(self.weights[:, span] / self.totals[:, None], room)
+        if 8 * len(design.held) * design.width <= plan.CPU_COPY_BYTES:
+            design.cache["centred", *key] = rows
+        if 8 * len(design.held) * self.weightings <= plan.CPU_COPY_BYTES:
+            self._by_row[key] = by_row
+        return HostBlock(rows, *by_row)

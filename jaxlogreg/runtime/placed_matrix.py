@@ -56,8 +56,7 @@ class PlacedMatrix:
 
     def upload(self) -> None:
         """Send the parts that stay, so that what is asked of the design is found on the device from now on."""
-        with jax.enable_x64(self.placement.has_float64):
-            whole = self.whole
+        whole = self.whole
         if whole and whole.values.shape == (len(self.design.held), self.design.width) and not self._is_converted:
             self.design.cache["on device"] = whole.values
 
@@ -120,7 +119,7 @@ class PlacedMatrix:
             """A lone CPU device reads aligned arrays where they lie, which is quicker than handing them over."""
             if self.placement.on_cpu and len(self.placement.devices) == 1:
                 return arrays
-            with explaining_exhaustion():
+            with explaining_exhaustion(), jax.enable_x64(self.placement.has_float64):
                 return jax.device_put(arrays, device)
 
         key = "rows", span.start, span.stop, room, self.spare_columns, device

@@ -16,6 +16,8 @@ import jax
 MOST_PROGRAMS = 256
 
 _VECTORS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+# Trying out kernels would take most of a GPU's first call, and cuBLAS's own choice is about as quick.
+_UNTUNED = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
 _OLDER_GENERATOR = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}  # dropped since
 
 
@@ -25,7 +27,7 @@ class Fixed(int):
 
 
 class Effort(Enum):
-    """How hard XLA works on a kernel for a CPU."""
+    """How hard XLA works on a kernel."""
 
     BRIEF = 0  # no optimisation, for work that would not repay it
     USUAL = 1  # the older code generator, which takes half the time and is as quick on the exact engine's kernels
@@ -37,7 +39,7 @@ class Effort(Enum):
             "xla_backend_optimization_level": 0,
             "xla_cpu_parallel_codegen_split_count": 1,
         }
-        return (unoptimised, _VECTORS | _OLDER_GENERATOR, _VECTORS)[self.value]
+        return (unoptimised, _VECTORS | _OLDER_GENERATOR, _VECTORS)[self.value] | _UNTUNED
 
 
 _kernels: weakref.WeakSet[Any] = weakref.WeakSet()

@@ -69,6 +69,11 @@ def test_scores(data: Dataset, theta: Theta, threshold: float) -> dict[str, Any]
     rows = data.split.test
     if not len(rows):
         return None
+    if data.classes > metrics.MOST_COMPARED_CLASSES:
+        tally = metrics.Tally(data.classes, threshold)
+        for part in np.array_split(rows, -(-len(rows) * data.classes // prediction.MOST_BLOCK_LOGITS)):
+            tally.add(logits(data, theta, part), data.y[part], data.weights[part])
+        return tally.scores() | {"auc": None}
     return metrics.score(logits(data, theta, rows), data.observed.y[rows], data.weights[rows], threshold)
 
 

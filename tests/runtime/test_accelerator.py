@@ -14,7 +14,7 @@ from scipy.special import expit
 
 import jaxlogreg
 from jaxlogreg.descent import measures
-from jaxlogreg.exact import problem as problems
+from jaxlogreg.exact import methods
 from jaxlogreg.runtime import slabs
 from jaxlogreg.runtime.placement import Placement
 from tests.helpers import ALL_ROWS, around_each_launch, problem
@@ -125,7 +125,7 @@ def test_on_cuda_every_product_has_full_precision_and_nothing_calls_the_host(mon
 
         return call
 
-    names = {problems: ["_compiled_solve"], measures: ["_gaps"]}
+    names = {methods: ["compiled_solve"], measures: ["_gaps"]}
     for owner, own in names.items():
         for name in own:
             monkeypatch.setattr(owner, name, lowering(getattr(owner, name)))
