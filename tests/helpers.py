@@ -41,6 +41,18 @@ ROUTES = {
 }
 
 
+def as_accelerator(monkeypatch):
+    monkeypatch.setattr(Placement, "on_cpu", False)
+    monkeypatch.setattr(Placement, "workspace", 2**30)
+
+
+def watch(monkeypatch, owner, name):
+    """The arguments of each call of a function."""
+    calls, function = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *given, **keys: calls.append(given) or function(*given, **keys))
+    return calls
+
+
 def take_route(monkeypatch, name):
     for threshold, value in ROUTES[name].items():
         monkeypatch.setattr(plan, threshold, value)

@@ -1,5 +1,6 @@
 """A small version of each experiment."""
 
+import jax
 import pytest
 
 from experiments import (
@@ -11,6 +12,7 @@ from experiments import (
     tuning_by_gradient,
     why_not_linear,
 )
+from experiments.benchmark import gpu
 
 
 def test_an_outlier_moves_least_squares_alone():
@@ -55,3 +57,13 @@ def test_a_gradient_finds_the_grids_best_ridge_and_then_turns_off_noise():
 def test_flipped_labels_rank_near_the_top():
     found, _ = mislabelled_rows.experiment(repeats=2)
     assert found["share of the flipped rows in the top tenth"] > 0.8 and found["correlation with refits"] > 0.95
+
+
+def test_the_gpu_benchmark_checks_its_answers_at_a_small_size(capsys, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
+    gpu.gpu()
+    assert "| Bootstrap |" in (tables := capsys.readouterr().out) and "13 rates" in tables
+    monkeypatch.setattr(gpu, "TOL", 1e-3)
+    monkeypatch.setattr(gpu.workloads, "residual", lambda *given, **keys: 2e-3)
+    with pytest.raises(SystemExit, match="Wrong answer: One fit"):
+        gpu.gpu()

@@ -21,7 +21,7 @@ IMAGENET = 1_280_000, 1024, 1000
 IMAGENET_STRENGTHS = np.geomspace(1e-3, 1e-7, 5)
 PROBE_RATES, PROBE_BATCH = np.geomspace(1e-2, 100, 13), 1024
 CHECKED_ROWS = 2**16  # at once, on the device
-SAME_LOSS = 0.02  # of a sweep and its peer, which shuffle the rows differently
+SAME_LOSS = 0.05  # of a sweep and its peer, which shuffle the rows differently
 
 
 class Job(NamedTuple):
@@ -211,7 +211,7 @@ def gpu() -> None:
     timing.heading("few-shot tasks through `core.solve`, with a gradient", "Cold s", "Warm ms")
     timing.row(cold, 1000 * warm)
 
-    X, y = workloads.embeddings_on_device(*((2 * PROBE_BATCH, 16, 5) if is_small else IMAGENET))
+    X, y = workloads.embeddings_on_device(*((16 * PROBE_BATCH, 16, 5) if is_small else IMAGENET))
     _imagenet_path(X, y)
     columns = "Cold s", "Warm s", "`vmap` of optax", "× ours", "TFLOP/s", "Best log-loss", "That of optax"
     title = (

@@ -214,7 +214,8 @@ def next_iterate(
     if penalty.l1 is not None:
         signs = penalty.orthant(penalty.least_subgradient(state.gradient, state.theta), state.theta)
         candidate = jnp.where(proposal.keeps_signs & (candidate * signs < 0), 0, candidate)
-    state = state._replace(step=step, length=length, candidate=candidate)
+    has_a_step = ~jnp.isnan(step).any((1, 2), keepdims=True)
+    state = state._replace(step=step, length=length, candidate=candidate, running=state.running & has_a_step)
     if stop.criterion is Criterion.STEP:
         state = _judge_step(state, sizes.reshape(-1, 1, 1), proposal.is_exact, stop, precisions)
     state = _stop_stalled(state, stop)
@@ -226,7 +227,7 @@ def _judge_step(state: State, sizes: ByTrial, is_exact: Any, stop: Stop, precisi
     # Steps that are small, and no longer shrink, are rounding.
     is_rounding = (sizes < state.precision ** (1 / 3)) & (sizes > state.step_size / 2)
     is_final = state.precision <= precisions.last
-    is_negligible = is_exact & ((sizes < stop.negligible_step) | (is_rounding & is_final))
+    is_negligible = state.running & is_exact & ((sizes < stop.negligible_step) | (is_rounding & is_final))
     return state._replace(
         theta=jnp.where(is_negligible, state.candidate, state.theta),
         step_size=jnp.where(state.has_moved, sizes, state.step_size),

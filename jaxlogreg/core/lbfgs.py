@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 
 from jaxlogreg.core import preconditioner, refresh
 from jaxlogreg.core.iteration import Proposal, State
-from jaxlogreg.core.objective import ByTerm, ByTrial, Objective, sum_by_trial
+from jaxlogreg.core.objective import ByTerm, ByTrial, Objective
 from jaxlogreg.core.penalties import Penalty
 from jaxlogreg.core.preconditioner import Preconditioner
 from jaxlogreg.core.refresh import Age, Schedule
@@ -82,7 +82,7 @@ def _propose(pairs: Pairs, current: Preconditioner, state: State, penalty: Penal
 
 def remember(pairs: Pairs, move: ByTerm, change: ByTerm) -> Pairs:
     """The pairs, with this one in the place of the oldest."""
-    curvature, newest = sum_by_trial(move * change), (pairs.newest + 1) % len(pairs.moves)
+    curvature, newest = _inner(move, change), (pairs.newest + 1) % len(pairs.moves)
     inverse = jnp.where(curvature > jnp.finfo(move.dtype).tiny ** 0.75, 1 / curvature, 0)
     rings = (
         lax.dynamic_update_index_in_dim(*each, newest, 0) for each in zip(pairs, (move, change, inverse), strict=False)
@@ -101,18 +101,22 @@ def two_loops(pairs: Pairs, current: Preconditioner, slope: ByTerm, free: Any = 
 
     def remove(rest: ByTerm, place: Array) -> tuple[ByTerm, ByTrial]:
         move, change, inverse = pair(place)
-        part = inverse * sum_by_trial(move * rest)
+        part = inverse * _inner(move, rest)
         return rest - part * change, part
 
     def restore(step: ByTerm, each: tuple[Array, ByTrial]) -> tuple[ByTerm, None]:
         (move, change, inverse), part = pair(each[0]), each[1]
-        return step + (part - inverse * sum_by_trial(change * step)) * move, None
+        return step + (part - inverse * _inner(change, step)) * move, None
 
     newest_first = (pairs.newest + count - jnp.arange(count, dtype=jnp.int32)) % count
     rest, parts = lax.scan(remove, slope, newest_first)
     _, change, inverse = pair(pairs.newest)
     solved, solved_change = current.apply(jnp.stack([rest, change]), free)
-    ratio = inverse * sum_by_trial(change * solved_change)
+    ratio = inverse * _inner(change, solved_change)
     scale = jnp.where(ratio > 0, 1 / ratio, pairs.scale)
     step, _ = lax.scan(restore, scale * solved, (newest_first, parts), reverse=True)
     return step if free is None else jnp.where(free, step, 0), pairs._replace(scale=scale)
+
+
+def _inner(first: ByTerm, second: ByTerm) -> ByTrial:
+    return jnp.einsum("bkt,bkt->b", first, second, precision="highest")[:, None, None]

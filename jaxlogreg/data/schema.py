@@ -218,7 +218,7 @@ def _refuse_non_finite(matrix: Matrix, names: list[str]) -> None:
         row, column = np.searchsorted(matrix.indptr, entry, "right") - 1, matrix.indices[entry]
     else:
         rows = len(matrix)
-        (start,) = Design.of(matrix).fold(lambda span: (span.start if is_bad(matrix[span]) else rows,), min)
+        (start,) = Design.of(matrix).fold(lambda span: (span.start if is_bad(np.asarray(matrix[span])) else rows,), min)
         if start == rows:
             return
         row, column = np.argwhere(~(np.abs(np.asarray(matrix[start : start + 4096], float)) <= LARGEST))[0]

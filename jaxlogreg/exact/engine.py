@@ -82,7 +82,7 @@ class _Group:
     def columns(self) -> np.ndarray:
         """Those that are fitted. With no penalty, collinear ones are left out."""
         design = self.task.design
-        return np.arange(design.width) if self.is_penalised else rank.independent_columns(design, self.weights.sum(0))
+        return np.arange(design.width) if self.is_penalised else rank.independent_columns(design, self.weights.max(0))
 
     @cached_property
     def problem(self) -> Problem:

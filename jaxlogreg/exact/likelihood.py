@@ -47,7 +47,7 @@ class Likelihood:
 
     @cached_property
     def typical_sizes(self) -> np.ndarray:
-        return rank.typical_sizes(self.design, self.weights.sum(0))
+        return rank.typical_sizes(self.design, self.weights.max(0))
 
     @cached_property
     def _entries(self) -> int | None:

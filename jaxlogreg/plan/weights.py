@@ -10,7 +10,8 @@ from jaxlogreg.runtime.resources import cores
 from jaxlogreg.runtime.threads import in_threads
 
 EXACT_DEALING = 10**9  # the most observations that NumPy can draw from without replacement
-SHARED_DRAWS = 2**15  # threads that draw fewer rows at a time mostly wait for Python
+MOST_DRAWING_THREADS = 4
+SHARED_DRAWS = 2**13  # threads that draw fewer rows at a time mostly wait for Python
 
 
 class Split(NamedTuple):
@@ -117,7 +118,7 @@ def resample(
                 times = np.bincount(drawn, minlength=len(names))[unit]
                 counts[place, among] = times if are_plain else times * weights[among]
 
-    threads = cores() if len(rows) > SHARED_DRAWS else 1
+    threads = min(cores(), MOST_DRAWING_THREADS) if len(rows) > SHARED_DRAWS else 1
     in_threads(draw, np.array_split(np.arange(len(replicates)), threads), threads)
     return counts
 

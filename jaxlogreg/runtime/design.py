@@ -7,6 +7,7 @@ from functools import cached_property, reduce
 from typing import Annotated, Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
@@ -253,7 +254,8 @@ class Design:
 
 @programs.jit
 def _extremes(rows: jax.Array) -> tuple[jax.Array, jax.Array]:
-    return rows.max(0), rows.min(0)
+    """The highest is NaN for a column that holds one, which XLA's own maximum may pass over."""
+    return jnp.where(jnp.isnan(rows).any(0), jnp.nan, rows.max(0)), rows.min(0)
 
 
 def dense(block: Matrix) -> np.ndarray:

@@ -120,3 +120,19 @@ def test_a_failed_fit_has_nan_derivatives_unless_it_is_masked_out():
     derivatives = jax.jit(lambda *given: jnp.array(jax.value_and_grad(jax.grad(total))(0.1, *given)))
     assert_allclose(derivatives(jnp.arange(3), True), derivatives(jnp.zeros(3, int), True) / 3)
     assert np.isnan(derivatives(jnp.arange(3), False)[0])
+
+
+@pytest.mark.parametrize(("rows", "columns", "classes"), [(15, 70, 3), (150, 40, 25)], ids=["in the span", "by L-BFGS"])
+def test_derivatives_of_many_coefficients(rows, columns, classes):
+    y = np.arange(rows) % classes
+    given = {"X": problem(rows, columns)[0], "weights": np.linspace(1, 2, rows), "l2": np.array(0.05)}
+
+    def function(given):
+        return jnp.sum(
+            jnp.sin(core.solve(y=y, classes=classes, **given).params.coef + 1) * np.cos(np.arange(columns))[None]
+        )
+
+    gradient = jax.jit(jax.grad(function))(given)
+    for name, direction in nudges(given):
+        expected = difference(function, given, direction, step=1e-5)
+        assert_allclose(np.vdot(gradient[name], direction[name]), expected, rtol=1e-5, err_msg=name)

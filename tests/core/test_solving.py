@@ -196,3 +196,33 @@ def test_nested_maps_agree_with_single_fits_on_a_cpu_and_lower_for_a_gpu():
 def test_wrong_shapes_are_refused_with_a_remedy(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_float32_refuses_a_timestamp_whose_intercept_would_lose_the_logits():
+    stamped = X * [1e3, 1, 1, 1] + [1.7e9, 0, 0, 0]
+    assert core.solve(stamped, y).converged and not core.solve(stamped.astype("float32"), y).converged
+
+
+@PRECISIONS
+@pytest.mark.parametrize(("rows", "columns", "classes"), [(200, 60, 30), (25, 120, 5), (60, 130, 20)])
+def test_many_coefficients_and_few_rows_reach_the_optimum(dtype, accuracy, rows, columns, classes):
+    X, y = problem(rows, columns)[0] / columns**0.5, np.arange(rows) % classes
+    solve = jax.jit(lambda y, l2: core.solve(X.astype(dtype), y, l2=l2, classes=classes))
+    solution = solve(y, 1e-3)
+    assert solution.converged and optimality(X, y, *as_numpy(solution), l2=1e-3) < accuracy / 100
+    assert not solve(y, 0.0).converged and not solve(y % (classes - 1), 1e-3).converged
+
+
+def test_a_lasso_with_more_coefficients_than_a_hessian_allows(monkeypatch):
+    monkeypatch.setattr(plan, "MOST_COEFFICIENTS", 100)
+    X, y = problem(150, 41, 4)
+    solution = core.solve(X, y, l1=0.01, l2=0.01, classes=4)
+    assert optimality(X, y, *as_numpy(solution), 0.01, 0.01) < 1e-10 and (solution.params.coef == 0).any()
+
+
+def test_a_probe_of_77_classes_plans_little_memory():
+    def loss(X, y):
+        return jnp.sum(core.solve(X, y, l2=1e-3, classes=77).params.coef ** 2)
+
+    shapes = jax.ShapeDtypeStruct((616, 384), "float32"), jax.ShapeDtypeStruct((616,), "int32")
+    assert jax.jit(jax.grad(loss)).lower(*shapes).compile().memory_analysis().temp_size_in_bytes < 0.1e9

@@ -16,24 +16,11 @@ import jaxlogreg
 from jaxlogreg.descent import measures
 from jaxlogreg.exact import methods
 from jaxlogreg.runtime import slabs
-from jaxlogreg.runtime.placement import Placement
-from tests.helpers import ALL_ROWS, around_each_launch, problem
+from tests.helpers import ALL_ROWS, around_each_launch, as_accelerator, problem, watch
 
 X, y = problem(200)
 THINNED = sparse.csr_array(X * (np.abs(X) > 0.7))
 WIDE = sparse.random_array((200, 1300), density=0.03, rng=0, format="csr")
-
-
-def as_accelerator(monkeypatch):
-    monkeypatch.setattr(Placement, "on_cpu", False)
-    monkeypatch.setattr(Placement, "workspace", 2**30)
-
-
-def watch(monkeypatch, owner, name):
-    """The arguments of each call of a function."""
-    calls, function = [], getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *given, **keys: calls.append(given) or function(*given, **keys))
-    return calls
 
 
 def test_every_engine_gives_the_answers_of_the_cpus_layout(monkeypatch):
