@@ -28,7 +28,8 @@ LARGE_WORKING_SET = 400  # coefficients, from which trials find their steps in t
 LEAST_FIXED_SIGNS = 150  # terms in use, from which those far from zero are factorised only once in a step
 LEAST_SCREENED = 512  # columns that a wide lasso is first solved on
 MOST_CORRELATION_PASSES = 60  # the cost of the preconditioner's correlations, in passes
-PAIRS = 10  # that L-BFGS keeps
+FEW_TERMS = 128  # whose correlations cost too little to matter
+PAIRS, FEW_PAIRS = 10, 5  # that L-BFGS keeps
 LEAST_LOGITS = 8  # a pass for fewer logits a row costs as much, since it waits for memory
 
 # Limits on passes
@@ -238,10 +239,14 @@ def _newton(shape: Shape) -> Newton:
 def _lbfgs(shape: Shape, segments: int) -> Lbfgs:
     of_a_pass = 2 * shape.values * max(LEAST_LOGITS, segments * shape.weightings * shape.outputs)
     of_correlations = _sample_rows(shape) * shape.terms**2 + 2 * segments * shape.terms**3
-    has_correlations = shape.terms <= MOST_COEFFICIENTS and of_correlations <= MOST_CORRELATION_PASSES * of_a_pass
+    # With few rows, what is done for each coefficient costs as much as a pass, and must be kept small.
+    has_few_rows = shape.rows < ROWS_A_COEFFICIENT * shape.terms and shape.terms > FEW_TERMS
+    is_affordable = shape.terms <= MOST_COEFFICIENTS and of_correlations <= MOST_CORRELATION_PASSES * of_a_pass
+    has_correlations = is_affordable and not has_few_rows
+    pairs = FEW_PAIRS if has_few_rows and shape.outputs > 1 and shape.entries is None else PAIRS
     # A new preconditioner must repay itself before the next.
     least = 3 + int(has_correlations * 2 * of_correlations / of_a_pass)
-    return Lbfgs(PAIRS, has_correlations, Schedule(least, most=5 * least, growth=4))
+    return Lbfgs(pairs, has_correlations, Schedule(least, most=5 * least, growth=4))
 
 
 def _bytes_a_trial(shape: Shape) -> int:

@@ -35,7 +35,7 @@ class Preconditioner(NamedTuple):
             solved = jnp.matmul(by_strength, self.inverse_correlations, precision="highest")
             scaled = solved.reshape(strengths, count, *self.scales.shape[1:]).swapaxes(0, 1)
         centred = scales * scaled
-        of_intercept = jnp.sum(self.means[None] * centred, -1, keepdims=True)
+        of_intercept = jnp.einsum("skt,cswkt->cswk", self.means[:, 0], centred, precision="highest")[..., None]
         return (centred - jnp.where(_is_intercept(centred), of_intercept, 0)).reshape(vectors.shape)
 
 
