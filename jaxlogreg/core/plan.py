@@ -55,6 +55,7 @@ RESIDENT_WORKSPACES = 4  # half of a GPU's memory, for the rows and weights that
 STREAMED_PARTS = 8  # of a larger table stay there, and the others are sent in every pass
 SPARSE_GRAM_SHARE = 0.1  # with more of its entries filled, a dense product forms a Gram matrix faster
 HOST_BLOCK_LOGITS = 2**22
+SMALL_STATE = 2**12  # coefficients of a batch: the host's steps for so few are not worth optimising
 TINY_PRODUCT = 2**13  # BLAS starts no thread for so few
 CHUNK_COST, CHUNK_STRENGTHS = 2e11, 10  # a chunk can be resumed. It has at least this cost a pass, and these strengths.
 CACHED_VALUES = 2**15  # of a block for one trial, which is read twice and must stay in a core's cache

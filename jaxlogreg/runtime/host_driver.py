@@ -8,11 +8,12 @@ import numpy as np
 
 from jaxlogreg.core.matrix import Driver
 from jaxlogreg.runtime import programs
+from jaxlogreg.runtime.programs import Effort
 
 
 @cache
-def compiled(function: Callable[..., Any], *static: Any) -> Callable[..., Any]:
-    return programs.jit(partial(function, *static))
+def compiled(function: Callable[..., Any], *static: Any, effort: Effort = Effort.USUAL) -> Callable[..., Any]:
+    return programs.jit(partial(function, *static), effort)
 
 
 def _while_loop(goes_on: Callable[[Any], Any], body: Callable[[Any], Any], carried: Any) -> Any:
@@ -26,3 +27,4 @@ def _cond(holds: Any, if_so: Callable[..., Any], if_not: Callable[..., Any], *op
 
 
 HOST_DRIVER = Driver(compiled, lambda flags: np.asarray(flags).any(), _while_loop, _cond)
+BRIEF_HOST_DRIVER = HOST_DRIVER._replace(call=partial(compiled, effort=Effort.BRIEF))  # for a small state

@@ -13,11 +13,11 @@ from scipy import sparse
 
 from jaxlogreg import model
 from jaxlogreg.core import derivatives, matrix, plan
-from jaxlogreg.core.matrix import Pass
+from jaxlogreg.core.matrix import Driver, Pass
 from jaxlogreg.core.rows import Observed
 from jaxlogreg.core.theta import pack, unpack
 from jaxlogreg.runtime.design import Design, Matrix, dense, with_ones
-from jaxlogreg.runtime.host_driver import HOST_DRIVER, compiled
+from jaxlogreg.runtime.host_driver import BRIEF_HOST_DRIVER, HOST_DRIVER, compiled
 from jaxlogreg.runtime.placement import on_the_host
 
 
@@ -88,7 +88,9 @@ class HostMatrix:
     logits_a_row: int  # the most that a pass holds
     _by_row: dict[tuple[int, int], tuple[Observed, np.ndarray]] = field(default_factory=dict, init=False)
 
-    driver = HOST_DRIVER
+    @property
+    def driver(self) -> Driver:
+        return BRIEF_HOST_DRIVER if self.logits_a_row * self.design.width <= plan.SMALL_STATE else HOST_DRIVER
 
     @property
     def weightings(self) -> int:

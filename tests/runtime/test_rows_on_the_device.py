@@ -99,7 +99,9 @@ def test_a_device_with_no_float64_hands_the_last_digits_to_the_host(monkeypatch,
     assert dtypes[0] == np.float32 and dtypes[-1] == np.float64
     scaled = (rows - rows.mean(0)) / rows.std(0)
     intercept = model.intercept + model.coef @ rows.mean(0)
-    assert optimality(scaled, y, model.coef * rows.std(0), intercept - intercept.mean(), **keys) < 1e-6  # the intercept's own digits
+    assert (
+        optimality(scaled, y, model.coef * rows.std(0), intercept - intercept.mean(), **keys) < 1e-6
+    )  # the intercept's own digits
     assert model.residual < 1e-10
 
 
