@@ -5,7 +5,6 @@ H·dθ = −∂g/∂inputs·d(inputs), on the terms that the lasso does not hold
 differentiated (Blondel and others, 2022).
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -17,12 +16,12 @@ from jax import Array
 from jaxlogreg.core import derivatives, existence, single
 from jaxlogreg.core.arguments import Inputs
 from jaxlogreg.core.batching import in_turn_on_a_cpu
-from jaxlogreg.core.single import Minimum, Settings, Theta
+from jaxlogreg.core.inverse import Inverse, of_hessian
+from jaxlogreg.core.single import Minimum, Settings
+from jaxlogreg.core.span import Theta
 from jaxlogreg.core.theta import pack, unpack
 
 CHORD_STEPS = 2
-
-Inverse = Callable[[Theta], Theta]  # of the Hessian at the minimum
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(4,))
@@ -35,7 +34,7 @@ def minimum(inputs: Inputs, centre: Array, is_meaningful: Array, tol: Any, setti
 def _minimum_jvp(settings: Settings, primals: Any, tangents: Any) -> tuple[Minimum, Minimum]:
     constants = jax.lax.stop_gradient(primals)
     found = minimum(*constants, settings)
-    inverse = single.hessian_inverse(constants[0], found.theta, settings)
+    inverse = of_hessian(constants[0], found.theta, settings)
 
     def follow(inputs: Inputs) -> Theta:
         # A gap in one fit's data must not reach an input that other fits share.

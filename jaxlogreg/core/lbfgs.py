@@ -54,7 +54,7 @@ class Lbfgs:
             lambda: preconditioner.at(objective, state.theta, self.has_correlations, stride),
             lambda: memory.preconditioner,
         )
-        step, pairs = driver.call(_propose)(memory.pairs, current, state, objective.terms.penalty)
+        step, pairs = driver.call(_propose, consumes=True)(memory.pairs, current, state, objective.terms.penalty)
         return Proposal(step, keeps_signs=True), Memory(pairs, current, age)
 
 

@@ -67,7 +67,7 @@ def _of_class_numbers(z: Logits, y: Array, weights: Array) -> tuple[Array, Logit
 
 
 def _sum(by_row: Array) -> Array:
-    """As a product, since a CPU's library for sums would take over the work before it too, at a quarter of the speed."""
+    """As a product. A CPU's library for sums would take over the work before it too, and do that slowly."""
     return jnp.dot(by_row, jnp.ones_like(by_row), precision="highest")
 
 

@@ -27,13 +27,19 @@ LONGEST_SUM, PIECE = 4096, 2048
 class Driver(NamedTuple):
     """Control flow: JAX's inside a compiled program, or Python's where the host reads the rows."""
 
-    call: Callable[..., Callable[..., Any]]  # makes a pure function ready to run, given any static first arguments
+    # Makes a pure function ready to run, given any static first arguments. If it `consumes` its first other
+    # argument, its results may overwrite that.
+    call: Callable[..., Callable[..., Any]]
     any: Callable[[Any], Any]
     while_loop: Callable[..., Any]
     cond: Callable[..., Any]
 
 
-COMPILED = Driver(partial, jnp.any, lax.while_loop, lax.cond)
+def _inline(function: Callable[..., Any], *static: Any, consumes: bool = False) -> Callable[..., Any]:
+    return partial(function, *static)
+
+
+COMPILED = Driver(_inline, jnp.any, lax.while_loop, lax.cond)
 
 
 class BlockRows(NamedTuple):

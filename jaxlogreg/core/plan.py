@@ -106,9 +106,8 @@ class Shape(NamedTuple):
     @property
     def needs_a_working_set(self) -> bool:
         always, most = COMPILED_LASSO
-        return self.family is Family.LASSO and self.coefficients > max(
-            always, min(most, self.rows / ROWS_A_COEFFICIENT)
-        )
+        compiled = max(always, min(most, self.rows / ROWS_A_COEFFICIENT))
+        return self.family is Family.LASSO and self.coefficients > compiled
 
     @property
     def is_cheap(self) -> bool:
@@ -266,7 +265,7 @@ def _segments(shape: Shape, device: Device) -> int:
     else:
         wanted = int(GPU_PASS / (shape.values * logits))
     fitting = device.workspace // (shape.weightings * _bytes_a_trial(shape))
-    return math.ceil(shape.strengths / math.ceil(shape.strengths / max(1, min(wanted, fitting))))
+    return _evenly(shape.strengths, max(1, min(wanted, fitting)))
 
 
 def block_rows(shape: Shape, device: Device) -> BlockRows:
@@ -285,10 +284,9 @@ def block_rows(shape: Shape, device: Device) -> BlockRows:
         size = max(fewest, min(most, CPU_BLOCK_VALUES // values_a_row))
         return rounded_up(math.ceil(shape.rows / math.ceil(shape.rows / size)), fewest)
 
-    in_cache = max(fewest, min(most_for_one, power_of_two_under(CACHED_VALUES // shape.terms)))
-    return BlockRows(
-        in_cache if logits == 1 and shape.terms < most_for_one else fitting(of_products), fitting(of_grams)
-    )
+    if logits > 1 or shape.terms >= most_for_one:
+        return BlockRows(fitting(of_products), fitting(of_grams))
+    return BlockRows(min(most_for_one, power_of_two_under(CACHED_VALUES // shape.terms)), fitting(of_grams))
 
 
 def host_block_rows(rows: int, of_the_table: int, logits_a_row: int) -> int:

@@ -1,6 +1,5 @@
 """One fit of rows that are already in a compiled program: the work behind `core.solve`, without its derivatives."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -8,17 +7,15 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxlogreg import model
-from jaxlogreg.core import existence, iteration, linear, passes, plan, preconditioner, shifts, solver, starts
+from jaxlogreg.core import iteration, plan, solver, starts
 from jaxlogreg.core.arguments import Inputs
 from jaxlogreg.core.iteration import Criterion, Stop
 from jaxlogreg.core.matrix import DeviceMatrix
 from jaxlogreg.core.objective import Objective, Sampling, Terms
-from jaxlogreg.core.penalties import Penalty
 from jaxlogreg.core.plan import Device, Family, Method, Shape
 from jaxlogreg.core.rows import Rows
+from jaxlogreg.core.span import Span, Theta
 from jaxlogreg.core.theta import outputs_of
-
-Theta = Float[Array, "outputs terms"]
 
 LOOSEST_TOL = 1e-3  # separated classes move their logits by more, until their probabilities round to 1
 LEAST_TOL = 1e-14  # of a residual, relative to its column
@@ -45,8 +42,8 @@ class Minimum(NamedTuple):
 
 def minimum(inputs: Inputs, centre: Array, is_meaningful: Array, tol: Any, settings: Settings) -> Minimum:
     """Minimise over the columns given. `centre` was taken from them, and the residual is that of the originals."""
-    span = _span(inputs, settings)
-    method, objective = _set_up(span.inputs, settings)
+    span = span_of(inputs, settings)
+    method, objective = set_up(span.inputs, settings)
     precision = objective.precisions.last
     step = precision**0.5 if tol is None else jnp.minimum(jnp.asarray(tol, centre.dtype), LOOSEST_TOL)
     tolerance = jnp.inf if method.criterion is Criterion.STEP else _of_columns(step, LEAST_TOL, objective.terms)
@@ -55,19 +52,18 @@ def minimum(inputs: Inputs, centre: Array, is_meaningful: Array, tol: Any, setti
     found = solver.solve(objective, method.direction, _start(span.inputs.rows, shares), stop)
 
     theta = span.to_columns(found.theta[0])[None]
-    whole = objective if span.basis is None else _set_up(inputs, settings)[1]
+    whole = objective if span.basis is None else set_up(inputs, settings)[1]
     terms = whole.terms
     gradient = terms.penalty.add_ridge(whole.evaluate(theta, precision).gradient, theta)
     converged = found.converged[0]
     if method.criterion is Criterion.RESIDUAL:  # it stops where rounding takes over, and a penalty shows existence
-        is_held = sum(jax.tree.leaves(terms.penalty))[..., 1:].min() > 0
+        is_held = jnp.stack(jax.tree.leaves(terms.penalty)).max(0)[..., 1:].min() > 0
         converged = is_held & (shares.min() > 0)
     if method.criterion is Criterion.RESIDUAL or span.basis is not None:
         allowed = _of_columns(step, precision ** (2 / 3), terms)
         converged &= jnp.all(iteration.residuals(gradient, theta, terms) <= allowed)
-    residual = iteration.residuals(
-        gradient, theta, terms._replace(origin=jnp.pad(-centre, ((0, 0), (1, 0)))[None])
-    ).max()
+    uncentred = terms._replace(origin=jnp.pad(-centre, ((0, 0), (1, 0)))[None])
+    residual = iteration.residuals(gradient, theta, uncentred).max()
     # The intercept must undo the centres, and may then have too few digits left for the logits.
     keeps_logits = precision * jnp.sum(jnp.abs(theta[0, :, 1:] * centre), 1).max() < LOOSEST_TOL
     converged &= is_meaningful & keeps_logits & jnp.isfinite(residual)
@@ -79,82 +75,9 @@ def _of_columns(step: Any, least: float, terms: Terms) -> Array:
     return jnp.maximum(step**2, least) * (terms.typical + jnp.sqrt(terms.penalty.l2))
 
 
-def hessian_inverse(inputs: Inputs, theta: Theta, settings: Settings) -> jax.tree_util.Partial:
-    """The function that takes a vector to H⁻¹·vector, on the terms that move. It is a pytree."""
-    span = _span(inputs, settings)
-    method, objective = _set_up(span.inputs, settings)
-    penalty, point = span.inputs.penalty, span.from_columns(theta)
-    moving = existence.moving_terms(penalty, point)
-    if method.forms_hessians:
-        hessian = shifts.definite(objective.hessians(point[None])[0], penalty, point.shape)
-        solve = jax.tree_util.Partial(_by_factor, linear.factorise(linear.restrict(hessian, moving.ravel())))
-    else:
-        approximate = preconditioner.at(objective, point[None], method.direction.has_correlations)
-        solve = jax.tree_util.Partial(_by_conjugate_gradients, objective, approximate, point[None], moving[None])
-    return jax.tree_util.Partial(_solve_in_span, solve, span, inputs.penalty)
-
-
-def _by_factor(factor: linear.Factor, vector: Theta) -> Theta:
-    return factor.solve(vector.ravel()).reshape(vector.shape)
-
-
-def _by_conjugate_gradients(
-    objective: Objective, approximate: Any, theta: Array, moving: Array, vector: Theta
-) -> Theta:
-    penalty = objective.terms.penalty
-
-    def multiply(vectors: Array) -> Array:
-        product = objective.matrix.fold(passes.HESSIAN_PRODUCT, theta, vectors)
-        return jnp.where(moving, penalty.add_ridge(product, vectors), 0)
-
-    def precondition(vectors: Array) -> Array:
-        centred = shifts.without_shift(vectors, penalty)
-        return shifts.without_shift(approximate.apply(centred[None], moving)[0], penalty)
-
-    # Its sums of squares would underflow for a small vector.
-    size = jnp.where(vector.any(), jnp.abs(vector).max(), 1)
-    right, accuracy = jnp.where(moving, vector[None] / size, 0), objective.precisions.last ** (3 / 4)
-    return (
-        size
-        * jax.scipy.sparse.linalg.cg(multiply, right, tol=accuracy, maxiter=plan.CORE_PASSES**2, M=precondition)[0][0]
-    )
-
-
-class _Span(NamedTuple):
-    """The fit within the span of the rows, outside which a ridge leaves nothing. With no basis, it is the fit itself."""
-
-    inputs: Inputs
-    basis: Float[Array, "columns rows"] | None
-
-    def to_columns(self, theta: Theta) -> Theta:
-        return theta if self.basis is None else _with_slopes_times(theta, self.basis.T)
-
-    def from_columns(self, theta: Theta) -> Theta:
-        return theta if self.basis is None else _with_slopes_times(theta, self.basis)
-
-
-def _with_slopes_times(theta: Theta, matrix: Array) -> Theta:
-    return jnp.concatenate([theta[:, :1], jnp.matmul(theta[:, 1:], matrix, precision="highest")], 1)
-
-
-def _span(inputs: Inputs, settings: Settings) -> _Span:
-    X = inputs.rows.X
-    if not (settings.has_one_strength and plan.solves_in_span(_shape(inputs, settings))):
-        return _Span(inputs, None)
-    # With the largest columns first, Householder's QR keeps the digits of the smaller ones.
-    order = jnp.argsort(-jnp.abs(X).max(0))
-    basis, triangle = linear.qr(X[:, order].T)
-    reduced = Inputs(inputs.rows._replace(X=triangle.T), Penalty(None, inputs.penalty.l2[:, : 1 + len(X)]))
-    return _Span(reduced, basis[jnp.argsort(order)])
-
-
-def _solve_in_span(solve: Callable[[Theta], Theta], span: _Span, penalty: Penalty, vector: Theta) -> Theta:
-    vector = shifts.without_shift(vector, penalty)
-    within = span.from_columns(vector)
-    solved = span.to_columns(solve(within))
-    if span.basis is not None:  # outside the span, the ridge is all the curvature that there is
-        solved += (vector - span.to_columns(within)) / penalty.l2[:, -1:]
-    return shifts.without_shift(solved, penalty)
+def span_of(inputs: Inputs, settings: Settings) -> Span:
+    is_worthwhile = settings.has_one_strength and plan.solves_in_span(_shape(inputs, settings))
+    return Span.of_rows(inputs) if is_worthwhile else Span(inputs)
 
 
 def _shape(inputs: Inputs, settings: Settings) -> Shape:
@@ -163,7 +86,7 @@ def _shape(inputs: Inputs, settings: Settings) -> Shape:
     return Shape(settings.family, *size, has_offset=observed.offset is not None, dtypes=(X.dtype.name,))
 
 
-def _set_up(inputs: Inputs, settings: Settings) -> tuple[Method, Objective]:
+def set_up(inputs: Inputs, settings: Settings) -> tuple[Method, Objective]:
     (X, observed, weights), shape = inputs.rows, _shape(inputs, settings)
     method = plan.for_the_core(shape, settings.has_one_strength)
     nothing, one = jnp.zeros(X.shape[1], X.dtype), jnp.ones((1, 1, 1), X.dtype)

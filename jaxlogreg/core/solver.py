@@ -23,7 +23,7 @@ class Minima(NamedTuple):
 def solve(objective: Objective, direction: Direction, start: ByTerm, stop: Stop) -> Minima:
     """Where a negligible Newton step ends a trial, it has converged only if that step is shown to be true."""
     state, memory = iteration.minimise(objective, direction, start, stop)
-    is_determined = True
+    is_determined: Any = True
     if isinstance(direction, Newton) and direction.schedule is None and stop.criterion is Criterion.STEP:
         is_determined = existence.is_determined(objective, state, memory.hessians)
     return objective.matrix.driver.call(_minima)(state, is_determined)

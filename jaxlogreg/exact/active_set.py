@@ -73,7 +73,7 @@ def newton_step(hessian: np.ndarray, gradient: np.ndarray, point: np.ndarray, l1
 def _with_fixed_signs(
     hessian: np.ndarray, gradient: np.ndarray, point: np.ndarray, l1: np.ndarray, keeps_sign: np.ndarray
 ) -> np.ndarray:
-    """The step if the terms that keep their signs met no kink at zero. The others then see the Schur complement of the Hessian."""
+    """The step if these terms met no kink at zero. The others then see the Schur complement of the Hessian."""
     fixed, loose = np.flatnonzero(keeps_sign), np.flatnonzero(~keeps_sign)
     of_fixed = hessian[fixed]
     factor = _factorise(of_fixed.take(fixed, 1))

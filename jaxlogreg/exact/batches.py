@@ -49,7 +49,7 @@ def solve(problem: Problem, chosen: Plan, start: Points | None, tick: Tick = _no
     solved = Solved(minima, np.full(len(problem), SOLVERS.index(first.name)))
     for method in later:
         solved.adopt(slice(None), _along_segments(problem, method, chosen, minima.theta, _no_progress), method)
-    for trial in np.flatnonzero(~minima.converged):
+    for trial in np.flatnonzero(~minima.converged).tolist():
         alone = problem.alone(trial)
         for method in chosen.fallbacks:
             solved.adopt([trial], jax.device_get(methods.run(alone, method, alone.plan, minima.theta[[trial]])), method)

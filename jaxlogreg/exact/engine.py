@@ -91,18 +91,16 @@ class _Group:
             task = replace(task, design=task.design.select(self.columns))
         likelihood = _where_it_is_solved(task.likelihood(weights), self.family)
         # With no penalty, the scaling only says how residuals are measured, and one serves all the weightings.
-        scaling = scaling_of(
-            task.design, weights if self.is_penalised or task.scale != "standard" else weights.sum(0)[None], task.scale
-        )
+        is_pooled = not self.is_penalised and task.scale == "standard"
+        scaling = scaling_of(task.design, weights.sum(0, keepdims=True) if is_pooled else weights, task.scale)
         observations = weights.sum(1, dtype=float) if self.family is Family.FIRTH else None
         return Problem(likelihood, self.family, self.strengths, scaling, task.tol, observations)
 
     def chunks(self) -> list[tuple[slice, slice]]:
         """The strengths and the weightings of each."""
         likelihood = self.problem.likelihood
-        strengths, weightings = plan.chunk(
-            likelihood.shape(self.family, len(self.strengths.l1)), likelihood.placement.limits
-        )
+        shape = likelihood.shape(self.family, len(self.strengths.l1))
+        strengths, weightings = plan.chunk(shape, likelihood.placement.limits)
         return [
             (slice(strength, strength + strengths), slice(weighting, weighting + weightings))
             for weighting in range(0, len(self.weights), weightings)
@@ -186,11 +184,7 @@ def _losses(likelihood: Likelihood, chosen: Plan, points: Points) -> np.ndarray:
     size = chosen.segments * len(likelihood.weights)
     is_on_host = likelihood.stays_on_host or chosen.methods[0].direction is plan.OnHost.WORKING_SET
     matrix = likelihood.on_host(size * likelihood.outputs) if is_on_host else likelihood.on_devices(chosen.block_rows)
+    parts = (slabs.padded(points[first : first + size], size) for first in range(0, len(points), size))
     with jax.enable_x64(True), likelihood.placement.as_default():
-        found = [
-            matrix.fold(
-                passes.LOSS, slabs.padded(points[first : first + size], size), dtype=chosen.methods[-1].dtypes[-1]
-            )
-            for first in range(0, len(points), size)
-        ]
+        found = [matrix.fold(passes.LOSS, part, dtype=chosen.methods[-1].dtypes[-1]) for part in parts]
     return np.concatenate(jax.device_get(found))[: len(points)]

@@ -58,11 +58,8 @@ class Likelihood:
         return Shape(family, *size, strengths, len(self.weights), self._entries, self.observed.offset is not None)
 
     def under(self, weightings: slice) -> "Likelihood":
-        return (
-            self
-            if len(self.weights[weightings]) == len(self.weights)
-            else replace(self, weights=self.weights[weightings])
-        )
+        chosen = self.weights[weightings]
+        return self if len(chosen) == len(self.weights) else replace(self, weights=chosen)
 
     @cached_property
     def stays_on_host(self) -> bool:
@@ -72,10 +69,10 @@ class Likelihood:
         return design.is_sparse or (self.placement.on_cpu and is_large and not can_read_in_place(design))
 
     def on_host(self, logits_a_row: int) -> HostMatrix:
-        key = logits_a_row
-        if key not in self._matrices:
-            self._matrices[key] = HostMatrix(self.design, self.observed, self.weights, self.totals, key)
-        return self._matrices[key]
+        if logits_a_row not in self._matrices:
+            rows = self.design, self.observed, self.weights, self.totals
+            self._matrices[logits_a_row] = HostMatrix(*rows, logits_a_row)
+        return self._matrices[logits_a_row]
 
     def on_devices(self, block_rows: BlockRows, spare_columns: int = 0) -> PlacedMatrix:
         key = block_rows, spare_columns
@@ -90,7 +87,7 @@ class Likelihood:
 
     def nearest(self, trials: int) -> HostMatrix | PlacedMatrix:
         """For a few passes, which are made where the rows already are."""
-        if self.design.on_device is None or self.design.basis is not None or not self.placement.has_float64:
+        if self.design.on_device is None or not self.placement.has_float64:
             return self.on_host(trials * self.outputs)
         shape = self.shape(Family.RIDGE, trials // len(self.weights))
         return self.on_devices(plan.block_rows(shape, self.placement.limits))

@@ -1,5 +1,6 @@
 """Running one of the plan's methods on a batch of trials: as one compiled program if the rows allow it."""
 
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -20,7 +21,7 @@ from jaxlogreg.runtime.exhaustion import explaining_exhaustion
 from jaxlogreg.runtime.host_matrix import HostMatrix
 
 STEP_RANGE = (1e-8, 1e-3)  # of a negligible step, which by default is the first, and otherwise the root of `tol`
-HOST_DIRECTIONS = {OnHost.WORKING_SET: WorkingSet, OnHost.WHITENED: Whitened}
+HOST_DIRECTIONS: dict[OnHost, Any] = {OnHost.WORKING_SET: WorkingSet, OnHost.WHITENED: Whitened}
 
 compiled_solve = programs.jit(solver.solve)
 
@@ -49,9 +50,14 @@ def run(problem: Problem, method: Method, chosen: Plan, start: Any, tolerances: 
     stop = Stop(method.criterion, tolerances, _negligible_step(problem.tol), method.most_passes)
 
     placement = likelihood.placement.host if isinstance(matrix, HostMatrix) else likelihood.placement
-    solve = compiled_solve if isinstance(matrix, DeviceMatrix) else solver.solve
     with jax.enable_x64(placement.has_float64), placement.as_default():
-        found = solve(objective, direction, start, stop)
+        if isinstance(matrix, DeviceMatrix):
+            found = compiled_solve(objective, direction, start, stop)
+        elif isinstance(method.direction, OnHost):
+            found = solver.solve(objective, direction, start, stop)
+        else:  # what every step reads is sent to it once
+            terms, stop = jax.device_put((terms, stop))
+            found = solver.solve(replace(objective, terms=terms), direction, start, stop)
     return found._replace(theta=np.asarray(found.theta)[..., :-spare]) if spare else found
 
 

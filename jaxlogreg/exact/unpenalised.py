@@ -53,7 +53,7 @@ def _without_far_rows(problem: Problem) -> Problem | None:
 def _judge(problem: Problem, solved: Solved) -> Verdict:
     count = len(solved.solver)
     status, blame = np.full(count, FitStatus.CONVERGED), np.zeros((count, problem.design.width + 1))
-    for trial in np.flatnonzero(~solved.minima.converged):
+    for trial in np.flatnonzero(~solved.minima.converged).tolist():
         alone = problem.alone(trial)
         if len(rank.independent_columns(alone.design, alone.likelihood.weights[0])) < alone.design.width:
             status[trial] = FitStatus.UNIDENTIFIED

@@ -189,9 +189,10 @@ class Design:
     def take(self, rows: np.ndarray) -> Matrix:
         """The given rows of the matrix, in ascending order, from whichever processes hold them."""
         mine = self.matrix[self.local(rows)]
-        mine = mine if sparse.issparse(mine) else np.asarray(mine)
-        if not (self.is_shared and sparse.issparse(mine)):
-            return self.from_all(mine)
+        if not sparse.issparse(mine):
+            return self.from_all(np.asarray(mine))
+        if not self.is_shared:
+            return mine
         values, columns = self.from_all(mine.data), self.from_all(mine.indices.astype(np.int64))
         row_ends = np.cumsum(self.from_all(np.diff(mine.indptr).astype(np.int64)))
         return sparse.csr_array((values, columns, np.r_[0, row_ends]), shape=(len(row_ends), mine.shape[1]))

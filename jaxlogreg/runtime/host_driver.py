@@ -12,8 +12,10 @@ from jaxlogreg.runtime.programs import Effort
 
 
 @cache
-def compiled(function: Callable[..., Any], *static: Any, effort: Effort = Effort.USUAL) -> Callable[..., Any]:
-    return programs.jit(partial(function, *static), effort)
+def compiled(
+    function: Callable[..., Any], *static: Any, consumes: bool = False, effort: Effort = Effort.USUAL
+) -> Callable[..., Any]:
+    return programs.jit(partial(function, *static), effort, donate_argnums=(0,) if consumes else ())
 
 
 def _while_loop(goes_on: Callable[[Any], Any], body: Callable[[Any], Any], carried: Any) -> Any:

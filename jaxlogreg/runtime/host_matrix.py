@@ -35,7 +35,7 @@ def scaled_rows(rows: Matrix, factors: np.ndarray) -> Matrix:
 
 
 class HostBlock(NamedTuple):
-    """Like `core.matrix.Block`, but X has no column of ones. The other arrays are padded, to a shape that is compiled."""
+    """Like `core.matrix.Block`, but X has no column of ones. The other arrays are padded to a fixed shape."""
 
     X: Matrix
     observed: Observed

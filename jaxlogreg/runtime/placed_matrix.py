@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
@@ -25,9 +26,9 @@ def can_read_in_place(design: Design) -> bool:
     matrix = design.matrix
     if design.basis is not None or design.columns is not None or design.is_sparse:
         return False
-    return isinstance(matrix, jax.Array) or (
-        matrix.flags.c_contiguous and matrix.flags.aligned and matrix.dtype.isnative
-    )
+    if isinstance(matrix, jax.Array):
+        return True
+    return bool(matrix.flags.c_contiguous and matrix.flags.aligned and matrix.dtype.isnative)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,23 +70,23 @@ class PlacedMatrix:
 
     @explaining_exhaustion()
     def fold(self, kind: Pass, *arguments: Any, dtype: Any = None, stride: Any = 1) -> Any:
-        devices, (spans, kept), totals = self.placement.devices, self._layout, []
+        (spans, kept), total = self._layout, None
         for number in range(len(spans)):
             part = self._part(number)
             if number >= kept:  # so that only two parts are on their way at once
-                jax.block_until_ready(totals)
-            own = (
-                (arguments, stride) if len(devices) == 1 else jax.device_put((arguments, stride), self._device(number))
-            )
-            found = _fold_part(kind, dtype, part, *own)
-            found = found if len(devices) == 1 else jax.device_put(found, devices[0])
-            totals = [compiled(_combine, kind.combine)(*totals, found) if totals else found]
+                jax.block_until_ready(total)
+            found = self._moved(_fold_part(kind, dtype, part, *self._moved((arguments, stride), number)), 0)
+            total = found if total is None else compiled(_combine, kind.combine)(total, found)
         if not self.design.is_shared:
-            return totals[0]
-        leaves, structure = jax.tree.flatten(jax.device_get(totals[0]))
+            return total
+        leaves, structure = jax.tree.flatten(jax.device_get(total))
         return jax.tree.unflatten(structure, self.design.across_processes(leaves, kind.combine))
 
-    @property
+    def _moved(self, arrays: Any, number: int) -> Any:
+        """To the device of a part."""
+        return arrays if len(self.placement.devices) == 1 else jax.device_put(arrays, self._device(number))
+
+    @cached_property
     def _layout(self) -> tuple[list[slice], int]:
         """The rows of each part, and the number of parts that stay on their devices."""
         design, placement = self.design, self.placement
@@ -129,14 +130,15 @@ class PlacedMatrix:
             self.design.cache[key] = values
         flat, first, centre = values
         observed = jax.tree.map(lambda each: _with_room(each[span], room), self.observed)
-        by_row = placed((observed, _with_room(self.weights[:, span], room, axis=1), self.totals.astype(wide)))
-        part = DeviceMatrix(flat, first, rows, centre, *by_row, self.block_rows)
+        weights = _with_room(self.weights[:, span], room, axis=1)
+        observed, weights, totals = placed((observed, weights, self.totals.astype(wide)))
+        part = DeviceMatrix(flat, first, rows, centre, observed, weights, totals, self.block_rows)
         return self._parts.setdefault(number, part) if number < kept else part
 
     def _values(self, span: slice, room: int) -> tuple[Any, int, np.ndarray]:
         """The rows, the place of their first value, and what remains to be subtracted from each column."""
         design, rows = self.design, span.stop - span.start
-        centre = np.zeros(design.width + self.spare_columns, self.placement.widest_float)
+        centre: np.ndarray = np.zeros(design.width + self.spare_columns, self.placement.widest_float)
         if self._is_converted:
             values = dense(design.block(span)).astype(centre.dtype, copy=False)
         else:
@@ -146,9 +148,8 @@ class PlacedMatrix:
                 return values, 0, centre
             if can_read_in_place(design):
                 return *_from_a_boundary(values), centre
-        copy = aligned(
-            (room, len(centre)), values.dtype.newbyteorder("=") if values.dtype.kind in "fV" else centre.dtype
-        )
+        is_floating = jnp.issubdtype(values.dtype, jnp.floating)
+        copy = aligned((room, len(centre)), values.dtype.newbyteorder("=") if is_floating else centre.dtype)
         copy[:rows, : design.width], copy[:rows, design.width :] = values, 0
         return copy, 0, centre
 
