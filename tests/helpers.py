@@ -59,7 +59,7 @@ def take_route(monkeypatch, name):
     if name == "on the host":
         monkeypatch.setattr(Likelihood, "stays_on_host", True)
     if name == "streamed":
-        monkeypatch.setattr(plan, "resident_bytes", lambda device: 6000)
+        monkeypatch.setattr(plan, "resident_bytes", lambda device: 4000)
         monkeypatch.setattr(Placement, "on_cpu", False)
 
 

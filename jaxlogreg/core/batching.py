@@ -33,9 +33,18 @@ def in_turn_on_a_cpu(function: Callable[..., Found]) -> Callable[..., Found]:
     return mapped
 
 
-def for_each_trial(function: Callable[..., Found], *arguments: Any) -> Found:
-    """`jax.vmap` of work that factorises matrices. A lone trial does without it, which halves the tracing."""
-    if len(jax.tree.leaves(arguments)[0]) > 1:
-        return jax.vmap(in_turn_on_a_cpu(function))(*arguments)
-    found = function(*jax.tree.map(lambda values: jax.lax.squeeze(values, [0]), arguments))
+def mapped(function: Callable[..., Found], *trees: Any) -> Found:
+    """`jax.vmap(function)(*trees)`. An axis of one does without `vmap`, which doubles the time that tracing takes."""
+    if _length(trees) > 1:
+        return jax.vmap(function)(*trees)
+    found = function(*jax.tree.map(lambda values: jax.lax.squeeze(values, [0]), trees))
     return jax.tree.map(lambda values: jax.lax.expand_dims(values, [0]), found)
+
+
+def for_each_trial(function: Callable[..., Found], *trees: Any) -> Found:
+    """`mapped`, for work that factorises matrices."""
+    return mapped(in_turn_on_a_cpu(function) if _length(trees) > 1 else function, *trees)
+
+
+def _length(trees: Any) -> int:
+    return len(jax.tree.leaves(trees)[0])

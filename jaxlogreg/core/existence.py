@@ -37,7 +37,7 @@ def is_determined(objective: Objective, state: State, hessians: Hessians) -> Boo
     """
     matrix, call = objective.matrix, objective.matrix.driver.call
     weakest = call(_weakest_directions)(state, hessians, objective.terms)
-    of_loss = matrix.fold(passes.CURVATURE_ALONG, state.theta, weakest.direction, dtype=objective.curvature_dtype)
+    of_loss = matrix.reduce(passes.CURVATURE_ALONG, state.theta, weakest.direction, dtype=objective.curvature_dtype)
     moves = objective.largest_moves(state.theta, weakest.direction)
     return call(_is_confirmed)(weakest, of_loss, moves, objective.terms.penalty)
 
@@ -54,8 +54,8 @@ def _must_be_determined(state: State, terms: Terms) -> ByTerm:
     if penalty.l1 is None:
         return moving
     slopes = jnp.abs(penalty.least_subgradient(state.gradient, state.theta))
-    is_level = jnp.all(slopes <= jnp.sqrt(state.precision) * terms.typical, (1, 2), keepdims=True)
-    return moving & ~(is_level & (penalty.l1 > 0) & (penalty.l2 == 0))
+    is_stationary = jnp.all(slopes <= jnp.sqrt(state.precision) * terms.typical, (1, 2), keepdims=True)
+    return moving & ~(is_stationary & (penalty.l1 > 0) & (penalty.l2 == 0))
 
 
 def _weakest_directions(state: State, hessians: Hessians, terms: Terms) -> _Weakest:

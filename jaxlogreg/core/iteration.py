@@ -19,7 +19,7 @@ SUFFICIENT_DECREASE = 1e-4  # Armijo's: the part of the promised gain that a ste
 SHRINKAGE = (0.1, 0.5)  # the least and the most that remains of a rejected step
 MODEST_MOVE = 8  # of a logit: what each term may add to its own size, once a step has been rejected
 SHORTEST_STEP = 1e-30  # below this part of a modest step, the line search has failed
-VALUE_ROUNDING = 512  # in units of the precision: the relative error of a loss summed over many rows
+TOTAL_ROUNDING = 512  # in units of the precision: the relative error of a loss summed over many rows
 LOSS_ROUNDING = 16  # likewise, the absolute error of one row's loss
 MOST_CANCELLATION = 1 / 16  # of the precision's square root: the most error that cancelling terms may excuse
 ROUNDING_MARGIN = 2  # a residual within so many times its rounding cannot be relied on to fall further
@@ -156,7 +156,7 @@ def line_search(precisions: Precisions, state: State, evaluation: Evaluation, te
     objective = loss + sum_by_trial(penalty.by_term(state.candidate))
     gradient = penalty.add_ridge(evaluation.gradient, state.candidate)
     move, gradient_change = state.candidate - state.theta, gradient - state.gradient
-    rounding = gradient_rounding(state.candidate, terms, state.precision)
+    rounding = gradient_rounding(state.candidate, loss, terms, state.precision)
 
     promised = state.gradient * move
     if penalty.l1 is not None:
@@ -192,13 +192,13 @@ def _judge_residuals(state: State, rounding: ByTerm, terms: Terms, stop: Stop, p
     is_single = state.precision > SINGLE_PRECISION / 2
     is_met = remaining + jnp.where(is_single, rounding, 0) <= stop.tolerance
     is_within = state.has_moved & is_met.all((1, 2), keepdims=True)
-    is_level = state.has_moved & (is_met | (remaining <= ROUNDING_MARGIN * rounding)).all((1, 2), keepdims=True)
+    is_stationary = state.has_moved & (is_met | (remaining <= ROUNDING_MARGIN * rounding)).all((1, 2), keepdims=True)
     state = state._replace(residual=remaining.max((1, 2), keepdims=True))
     if stop.criterion is Criterion.STEP:
-        stops = is_level & ~is_within & (state.precision > precisions.last)
-        state = state._replace(needs_step_size=is_level & ~stops)
+        stops = is_stationary & ~is_within & (state.precision > precisions.last)
+        state = state._replace(needs_step_size=is_stationary & ~stops)
     else:
-        stops = is_within | (is_level & is_single)
+        stops = is_within | (is_stationary & is_single)
         state = state._replace(converged=state.converged | is_within)
     return state._replace(running=state.running & ~stops, has_moved=state.has_moved & ~stops)
 
@@ -269,17 +269,18 @@ def residuals(gradient: ByTerm, theta: ByTerm, terms: Terms) -> ByTerm:
     return abs(terms.penalty.least_subgradient(recentred, theta)) / terms.unit
 
 
-def gradient_rounding(theta: ByTerm, terms: Terms, precision: Any) -> ByTerm:
+def gradient_rounding(theta: ByTerm, loss: ByTrial, terms: Terms, precision: Any) -> ByTerm:
     """About the error of each component of a gradient: that of its own sum, and what the logits' error adds."""
     logit_size = jnp.sqrt(jnp.sum((theta * terms.spread) ** 2, 2, keepdims=True))
-    return precision / 2 * terms.spread * (1 + logit_size / 4)
+    slope_size = jnp.sqrt(jnp.minimum(jnp.abs(loss), 1))  # no row's squared slope is more than its loss
+    return precision / 2 * slope_size * terms.spread * (1 + logit_size / 4)
 
 
 def _value_rounding(state: State, terms: Terms) -> ByTrial:
     """A change in the objective that could be rounding alone."""
     of_logits = state.precision * sum_by_trial(jnp.abs(state.theta) * terms.largest)
     cancellation = jnp.minimum(of_logits, MOST_CANCELLATION * jnp.sqrt(state.precision))
-    return state.precision * (VALUE_ROUNDING * jnp.abs(state.objective) + LOSS_ROUNDING) + cancellation
+    return state.precision * (TOTAL_ROUNDING * jnp.abs(state.objective) + LOSS_ROUNDING) + cancellation
 
 
 def _modest_length(state: State, terms: Terms) -> ByTrial:

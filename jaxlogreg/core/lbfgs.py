@@ -84,10 +84,11 @@ def remember(pairs: Pairs, move: ByTerm, change: ByTerm) -> Pairs:
     """The pairs, with this one in the place of the oldest."""
     curvature, newest = _inner(move, change), (pairs.newest + 1) % len(pairs.moves)
     inverse = jnp.where(curvature > jnp.finfo(move.dtype).tiny ** 0.75, 1 / curvature, 0)
-    rings = (
-        lax.dynamic_update_index_in_dim(*each, newest, 0) for each in zip(pairs, (move, change, inverse), strict=False)
+    moves, changes, inverses = (
+        lax.dynamic_update_index_in_dim(ring, new, newest, 0)
+        for ring, new in ((pairs.moves, move), (pairs.changes, change), (pairs.inverse_curvatures, inverse))
     )
-    return Pairs(*rings, newest, pairs.scale)  # type: ignore[call-arg]
+    return Pairs(moves, changes, inverses, newest, pairs.scale)
 
 
 def two_loops(pairs: Pairs, current: Preconditioner, slope: ByTerm, free: Any = None) -> tuple[ByTerm, Pairs]:
@@ -96,7 +97,8 @@ def two_loops(pairs: Pairs, current: Preconditioner, slope: ByTerm, free: Any = 
 
     def pair(place: Array) -> list[Array]:
         return [
-            lax.dynamic_index_in_dim(ring, place, keepdims=False, allow_negative_indices=False) for ring in pairs[:3]
+            lax.dynamic_index_in_dim(ring, place, keepdims=False, allow_negative_indices=False)
+            for ring in (pairs.moves, pairs.changes, pairs.inverse_curvatures)
         ]
 
     def remove(rest: ByTerm, place: Array) -> tuple[ByTerm, ByTrial]:

@@ -1,7 +1,7 @@
 """What the solver asks of a matrix of rows, and the kind of matrix that lies on the device.
 
 The trials of a batch form a grid: every strength under every weighting of the rows, strength by strength. Their θ is
-(trials, outputs, terms), and their logits are (trials, outputs, rows). `runtime/matrices.py` has the other kinds.
+(trials, outputs, terms), and their logits are (trials, outputs, rows). `runtime/` has the other kinds.
 """
 
 import operator
@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
+from jaxlogreg.core.batching import mapped
 from jaxlogreg.core.rows import Observed
 
 STATIC = {"static": True}  # marks a field of a dataclass that passes through `jit` as a constant
@@ -66,7 +67,7 @@ class Matrix(Protocol):
     @property
     def weightings(self) -> int: ...
 
-    def fold(self, kind: Pass, *arguments: Any, dtype: Any = None, stride: Any = 1) -> Any:
+    def reduce(self, kind: Pass, *arguments: Any, dtype: Any = None, stride: Any = 1) -> Any:
         """Make a pass, with products in `dtype`. A `stride` estimates the result from a sample of the blocks."""
 
 
@@ -78,17 +79,10 @@ def by_trial(function: Callable[..., Any], observed: Observed, weights: Array, *
         return function(observed.complete(linear), observed.y, own_weights, *others)
 
     def of_a_strength(*own: Array) -> Any:
-        return _mapped(of_one, weights, *own)
+        return mapped(of_one, weights, *own)
 
     grids = (each.reshape(trials // weightings, weightings, *each.shape[1:]) for each in logits)
-    return jax.tree.map(lambda found: found.reshape(trials, *found.shape[2:]), _mapped(of_a_strength, *grids))
-
-
-def _mapped(function: Callable[..., Any], *arrays: Array) -> Any:
-    """`jax.vmap`, which an axis of one does without, since it doubles the time that tracing takes."""
-    if len(arrays[0]) > 1:
-        return jax.vmap(function)(*arrays)
-    return jax.tree.map(lambda found: lax.expand_dims(found, [0]), function(*(lax.squeeze(a, [0]) for a in arrays)))
+    return jax.tree.map(lambda found: found.reshape(trials, *found.shape[2:]), mapped(of_a_strength, *grids))
 
 
 class Block(NamedTuple):
@@ -132,7 +126,7 @@ class DeviceMatrix:
     The arrays may have room for more than `rows` rows, so that tables of similar sizes share a compilation.
     """
 
-    values: Any  # in any shape. In C order, the rows begin at `first`.
+    values: Any  # (room, columns), or flat, with the rows beginning at `first`
     first: Any
     rows: Any
     centre: Float[Array, " columns"]  # its precision is that of the sums
@@ -147,7 +141,7 @@ class DeviceMatrix:
     def weightings(self) -> int:
         return len(self.weights)
 
-    def fold(self, kind: Pass, *arguments: Any, dtype: Any = None, stride: Any = 1) -> Any:
+    def reduce(self, kind: Pass, *arguments: Any, dtype: Any = None, stride: Any = 1) -> Any:
         room, wide = self.weights.shape[1], self.centre.dtype
         size = min(room, self.block_rows.of_grams if kind.forms_grams else self.block_rows.of_products)
         blocks = -(-self.rows // size)
@@ -186,12 +180,13 @@ class DeviceMatrix:
         def in_dtype(values: Array) -> Array:
             return values.astype(dtype) if jnp.issubdtype(values.dtype, jnp.floating) else values
 
-        flat = lax.dynamic_slice_in_dim(
-            self.values.ravel(), self.first + begin * columns, size * columns, allow_negative_indices=False
-        )
+        if self.values.ndim == 2:
+            values = read(self.values)
+        else:
+            values = lax.dynamic_slice_in_dim(self.values, self.first + begin * columns, size * columns)
         # Centring comes before rounding, or a timestamp would lose its digits.
-        exact = dtype if _holds(dtype, flat.dtype) else self.centre.dtype
-        centred = flat.reshape(size, columns).astype(exact) - self.centre.astype(exact)[None, :]
+        exact = dtype if _holds(dtype, values.dtype) else self.centre.dtype
+        centred = values.reshape(size, columns).astype(exact) - self.centre.astype(exact)[None, :]
         X = lax.pad(only_new(centred.astype(dtype)), jnp.ones((), dtype), [(0, 0, 0), (1, 0, 0)])
 
         exact = dtype if _holds(dtype, self.weights.dtype) else self.centre.dtype

@@ -67,7 +67,7 @@ def _has_moved_far(state: State) -> Array:
 def _pooled_hessians(objective: Objective, stride: Any, theta: ByTerm) -> Hessians:
     matrix, call = objective.matrix, objective.matrix.driver.call
     pooled = refresh.mean_by_strength(objective, theta)
-    pair_grams = matrix.fold(passes.POOLED_PAIR_CURVATURES, pooled, dtype=objective.curvature_dtype, stride=stride)
+    pair_grams = matrix.reduce(passes.POOLED_PAIR_CURVATURES, pooled, dtype=objective.curvature_dtype, stride=stride)
     return call(_shared_out)(pair_grams, theta, objective.terms, objective.sampling, stride)
 
 

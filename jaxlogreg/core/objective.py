@@ -72,7 +72,7 @@ class Objective:
     def evaluate(self, theta: ByTerm, precision: Any) -> Evaluation:
         def in_dtype(dtype: str) -> Any:
             stride = self.sampling.of_gradients
-            return lambda theta: self.matrix.fold(passes.LOSS_AND_GRADIENT, theta, dtype=dtype, stride=stride)
+            return lambda theta: self.matrix.reduce(passes.LOSS_AND_GRADIENT, theta, dtype=dtype, stride=stride)
 
         if len(self.dtypes) == 1:
             return Evaluation(*in_dtype(self.dtypes[0])(theta))
@@ -81,9 +81,9 @@ class Objective:
 
     def hessians(self, theta: ByTerm) -> Any:
         """Each trial's Hessian of the loss, without the ridge, over its flattened θ."""
-        pair_grams = self.matrix.fold(passes.PAIR_CURVATURES, theta, dtype=self.curvature_dtype)
+        pair_grams = self.matrix.reduce(passes.PAIR_CURVATURES, theta, dtype=self.curvature_dtype)
         return self.matrix.driver.call(passes.join_pairs)(pair_grams)
 
     def largest_moves(self, theta: ByTerm, steps: ByTerm) -> Any:
         """For each trial, the size of its step: the most that it changes a logit, relative to that logit or to 1."""
-        return self.matrix.fold(passes.LARGEST_MOVE, theta, steps, dtype=self.curvature_dtype)
+        return self.matrix.reduce(passes.LARGEST_MOVE, theta, steps, dtype=self.curvature_dtype)

@@ -26,21 +26,27 @@ MOST_WORKING_SET = 2500  # coefficients
 MOST_WORKING_COST = 1.25e10  # of a working set's Hessian
 LARGE_WORKING_SET = 400  # coefficients, from which trials find their steps in threads
 LEAST_FIXED_SIGNS = 150  # terms in use, from which those far from zero are factorised only once in a step
+MOST_STEP_THREADS = 4  # each holds a few copies of a working set's Hessian
 LEAST_SCREENED = 512  # columns that a wide lasso is first solved on
+SCREENING_MARGIN, SCREENED_SHARE = 1.5, 1 / 4  # times the columns in use, at least; and of all the columns, at most
+LEAST_SPANNED = 200  # coefficients, from which a fit with few rows is solved in their span
 MOST_CORRELATION_PASSES = 60  # the cost of the preconditioner's correlations, in passes
-FEW_TERMS = 128  # whose correlations cost too little to matter
+ROWS_A_TERM, FEW_TERMS = 4, 128  # correlations need so many rows a term, unless the terms are so few
 PAIRS, FEW_PAIRS = 10, 5  # that L-BFGS keeps
 LEAST_LOGITS = 8  # a pass for fewer logits a row costs as much, since it waits for memory
 
 # Limits on passes
-NEWTON_PASSES, FIRTH_PASSES, CORE_PASSES = 21, 61, 100  # ordinary fits take under 15, and an outlier of 1e13 takes 65
+NEWTON_PASSES = 100  # ordinary fits take under 15, and an outlier of 1e13 takes 65
+PROOF_PASSES, FIRTH_PASSES = 21, 61  # with no penalty, a trial that needs more is examined for separation
+CORE_LBFGS_PASSES = 10_000
 LBFGS_PASSES = 100  # or as many as cost a few Hessians, after which Newton's method takes over
 SAMPLE_PASSES = 12
 
 # Samples of the rows
 SAMPLE_ROWS_A_TERM, SAMPLE_ROWS_A_COEFFICIENT = 100, 20
 STRIDES = (4, 16)  # the least that repays a start from a sample, and the most that is used
-SPREAD_ROWS = 256  # from which the size of a column is estimated
+SPREAD_ROWS, MEDIAN_ROWS = 256, 500  # from which a column's spread and its typical size are estimated
+RANK_ROWS, QR_BLOCK_ROWS = 2000, 4096  # that are first tried for independence, and that QR takes at once
 SAMPLE_BLOCKS = 4  # at least
 
 # Batches and blocks
@@ -48,10 +54,10 @@ CPU_LOGITS = 64  # a row: so many make a CPU's products efficient
 CPU_SEGMENT = 5  # strengths: a shorter segment of a path would gain too little from its warm starts
 GPU_PASS = 2e10  # a pass that costs less leaves a GPU waiting for its launches
 LARGE_TABLE = 2**21  # values: a smaller table is copied, with room to spare, so that similar sizes share programs
-LEAST_ROOM = 2**15  # rows of such a copy
+LEAST_ROOM, ROOM_STEP = 2**15, 512  # rows of such a copy
 LEAST_WIDTH, WIDTHS_AN_OCTAVE = 4, 4  # of a copy for a lone, cheap fit
 CPU_COPY_BYTES = 96 * 2**20  # of a table that a CPU's kernels cannot read where it lies
-RESIDENT_WORKSPACES = 4  # half of a GPU's memory, for the rows and weights that stay there
+RESIDENT_WORKSPACES = 4  # half of a GPU's memory, for the rows that stay there
 STREAMED_PARTS = 8  # of a larger table stay there, and the others are sent in every pass
 SPARSE_GRAM_SHARE = 0.1  # with more of its entries filled, a dense product forms a Gram matrix faster
 HOST_BLOCK_LOGITS = 2**22
@@ -144,10 +150,11 @@ class Plan(NamedTuple):
     block_rows: BlockRows
     stride: int  # a sample is one block in so many
     spare_columns: int  # of zeros, with which neighbouring widths share a compilation
+    beyond_working_set: Method  # for a lasso that keeps too many terms
 
 
 _WORKING_SET = Method(OnHost.WORKING_SET, Criterion.RESIDUAL)
-WHITENED = Method(OnHost.WHITENED, Criterion.STEP, most_passes=10 * CORE_PASSES)
+WHITENED = Method(OnHost.WHITENED, Criterion.STEP)
 
 
 def choose(shape: Shape, device: Device) -> Plan:
@@ -156,7 +163,15 @@ def choose(shape: Shape, device: Device) -> Plan:
     is_lone = shape.is_cheap and shape.weightings == 1 and shape.family is not Family.FIRTH
     spare = rounded_up(width, LEAST_WIDTH, WIDTHS_AN_OCTAVE) - width if is_lone else 0
     rows = block_rows(shape._replace(strengths=segments, terms=shape.terms + spare), device)
-    return Plan(_methods(shape, segments), _fallbacks(shape), segments, rows, _stride(shape, rows), spare)
+    return Plan(
+        _methods(shape, segments),
+        _fallbacks(shape),
+        segments,
+        rows,
+        _stride(shape, rows),
+        spare,
+        _beyond_working_set(shape),
+    )
 
 
 def chunk(shape: Shape, device: Device) -> tuple[int, int]:
@@ -178,20 +193,26 @@ def in_double_precision(family: Family) -> Method:
     """Newton's method for a trial with no penalty, from the rows as they are."""
     if family is Family.FIRTH:  # its objective has more curvature than the Hessian, which BFGS learns
         return Method(Newton(Schedule(least=1, most=8)), Criterion.STEP, most_passes=FIRTH_PASSES)
-    return Method(Newton(), Criterion.STEP, most_passes=NEWTON_PASSES)
+    return Method(Newton(), Criterion.STEP, most_passes=PROOF_PASSES)
 
 
 def for_the_core(shape: Shape, has_one_strength: bool) -> Method:
     """`core.solve` has one method, in the precision of its input. Only Newton's can show that an optimum exists."""
     most = MODEST_COEFFICIENTS if has_one_strength and shape.family is Family.RIDGE else MOST_COEFFICIENTS
     if shape.family is Family.UNPENALISED or shape.coefficients <= most:
-        return Method(_newton(shape), Criterion.STEP, shape.dtypes, shape.dtypes[0], CORE_PASSES)
-    return Method(_lbfgs(shape, segments=1), Criterion.RESIDUAL, shape.dtypes, shape.dtypes[0], CORE_PASSES**2)
+        return Method(_newton(shape), Criterion.STEP, shape.dtypes, shape.dtypes[0], NEWTON_PASSES)
+    return Method(_lbfgs(shape, segments=1), Criterion.RESIDUAL, shape.dtypes, shape.dtypes[0], CORE_LBFGS_PASSES)
 
 
 def solves_in_span(shape: Shape) -> bool:
     """Whether a ridge fit repays a QR factorisation of its rows."""
-    return shape.family is Family.RIDGE and 2 * shape.rows < shape.terms and shape.coefficients > COMPILED_LASSO[0]
+    return shape.family is Family.RIDGE and 2 * shape.rows < shape.terms and shape.coefficients > LEAST_SPANNED
+
+
+def screened_columns(in_use: int, columns: int) -> int:
+    """A power of two, so that it seldom compiles anything, or else all the columns."""
+    count = max(LEAST_SCREENED, 2 * power_of_two_under(int(SCREENING_MARGIN * in_use)))
+    return count if count <= SCREENED_SHARE * columns else columns
 
 
 def most_working_set(rows: int) -> int:
@@ -206,16 +227,16 @@ def _methods(shape: Shape, segments: int) -> tuple[Method, ...]:
         return (_WORKING_SET,)
     is_penalised = shape.family is not Family.UNPENALISED
     if shape.is_cheap:
-        criterion, most = (Criterion.RESIDUAL, CORE_PASSES) if is_penalised else (Criterion.STEP, NEWTON_PASSES)
+        criterion, most = (Criterion.RESIDUAL, NEWTON_PASSES) if is_penalised else (Criterion.STEP, PROOF_PASSES)
         return (Method(_newton(shape), criterion, most_passes=most),)
     if shape.family is Family.LASSO:
         pooled = Newton(Schedule(least=2, most=8), is_pooled=True)
-        return (Method(pooled, Criterion.RESIDUAL, dtypes, curvature_dtype, CORE_PASSES),)
+        return (Method(pooled, Criterion.RESIDUAL, dtypes, curvature_dtype, NEWTON_PASSES),)
 
     has_newton = not is_penalised or shape.coefficients <= MODEST_COEFFICIENTS
     most = max(LBFGS_PASSES, shape.coefficients // 2) if has_newton else UNLIMITED
     lbfgs = Method(_lbfgs(shape, segments), Criterion.RESIDUAL, dtypes, curvature_dtype, most)
-    proof = Method(Newton(), Criterion.STEP, dtypes[-1:], curvature_dtype, NEWTON_PASSES // 3)
+    proof = Method(Newton(), Criterion.STEP, dtypes[-1:], curvature_dtype, PROOF_PASSES // 3)
     return (lbfgs,) if is_penalised else (lbfgs, proof)
 
 
@@ -224,12 +245,22 @@ def _fallbacks(shape: Shape) -> tuple[Method, ...]:
         return ()
     if shape.family is Family.UNPENALISED:
         return (in_double_precision(shape.family),)
-    has_hessian = shape.coefficients <= MOST_COEFFICIENTS
-    if not shape.needs_a_working_set:
-        return (Method(Newton(), Criterion.STEP, most_passes=CORE_PASSES), WHITENED) if has_hessian else ()
-    may_overflow = shape.coefficients > most_working_set(shape.rows)
-    lbfgs = Method(_lbfgs(shape._replace(weightings=1), segments=1), Criterion.RESIDUAL)
-    return (_WORKING_SET,) + (lbfgs,) * may_overflow + (WHITENED,) * has_hessian
+    alone, fallbacks = shape._replace(weightings=1, dtypes=(DOUBLE,)), []
+    if shape.needs_a_working_set:  # a screened trial may lack a column, and may then outgrow its working set
+        fallbacks.append(_WORKING_SET)
+        if shape.coefficients > most_working_set(shape.rows):
+            fallbacks.append(_beyond_working_set(alone))
+    elif shape.dtypes == (SINGLE,):  # large coefficients can cost float32 more digits than was foreseen
+        fallbacks.extend(_methods(alone, segments=1))
+    if shape.coefficients <= MOST_COEFFICIENTS:
+        if not shape.needs_a_working_set:
+            fallbacks.append(Method(Newton(), Criterion.STEP, most_passes=NEWTON_PASSES))
+        fallbacks.append(WHITENED)
+    return tuple(fallbacks)
+
+
+def _beyond_working_set(shape: Shape) -> Method:
+    return Method(_lbfgs(shape, segments=1), Criterion.RESIDUAL)
 
 
 def _newton(shape: Shape) -> Newton:
@@ -240,12 +271,12 @@ def _lbfgs(shape: Shape, segments: int) -> Lbfgs:
     of_a_pass = 2 * shape.values * max(LEAST_LOGITS, segments * shape.weightings * shape.outputs)
     of_correlations = _sample_rows(shape) * shape.terms**2 + 2 * segments * shape.terms**3
     # With few rows, what is done for each coefficient costs as much as a pass, and must be kept small.
-    has_few_rows = shape.rows < ROWS_A_COEFFICIENT * shape.terms and shape.terms > FEW_TERMS
+    has_few_rows = shape.rows < ROWS_A_TERM * shape.terms and shape.terms > FEW_TERMS
     is_affordable = shape.terms <= MOST_COEFFICIENTS and of_correlations <= MOST_CORRELATION_PASSES * of_a_pass
     has_correlations = is_affordable and not has_few_rows
     pairs = FEW_PAIRS if has_few_rows and shape.outputs > 1 and shape.entries is None else PAIRS
     # A new preconditioner must repay itself before the next.
-    least = 3 + int(has_correlations * 2 * of_correlations / of_a_pass)
+    least = 3 + (int(2 * of_correlations / of_a_pass) if has_correlations else 0)
     return Lbfgs(pairs, has_correlations, Schedule(least, most=5 * least, growth=4))
 
 
@@ -297,7 +328,7 @@ def host_block_rows(rows: int, of_the_table: int, logits_a_row: int) -> int:
 
 
 def resident_bytes(device: Device) -> int:
-    """Of the rows and weights that are copied to a device, and stay there."""
+    """Of the rows that are copied to a device, and stay there."""
     return CPU_COPY_BYTES if device.is_cpu else RESIDENT_WORKSPACES * device.workspace
 
 
@@ -306,7 +337,7 @@ def room(rows: int, columns: int, is_cpu: bool) -> int:
     if rows * columns > LARGE_TABLE:
         return rows
     least = min(LEAST_ROOM, power_of_two_under(LARGE_TABLE // max(columns, 1))) if is_cpu else 0
-    return max(least, rounded_up(rows, CPU_BLOCK_ROWS[1]))
+    return max(least, rounded_up(rows, ROOM_STEP))
 
 
 def _sample_rows(shape: Shape) -> int:

@@ -54,7 +54,7 @@ def at(objective: Objective, theta: ByTerm, has_correlations: bool, stride: Any 
     """One pass, for the mean θ of each strength under the pooled weights."""
     matrix, dtype = objective.matrix, objective.curvature_dtype
     pooled = refresh.mean_by_strength(objective, theta)
-    moments = matrix.fold(WITH_GRAM if has_correlations else MOMENTS, pooled, dtype=dtype, stride=stride)
+    moments = matrix.reduce(WITH_GRAM if has_correlations else DIAGONAL, pooled, dtype=dtype, stride=stride)
     return matrix.driver.call(_from_moments, dtype)(objective.terms, objective.sampling, stride, *moments)
 
 
@@ -68,7 +68,7 @@ def _with_gram(block: Any, theta: Any) -> tuple[Any, ...]:
     return sums, squares, block.grams(variances.mean((0, 1))[None])[0]
 
 
-MOMENTS = Pass(lambda block, theta: _moments(block, theta)[:2])
+DIAGONAL = Pass(lambda block, theta: _moments(block, theta)[:2])
 WITH_GRAM = Pass(_with_gram)
 
 

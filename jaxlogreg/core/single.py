@@ -7,18 +7,19 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxlogreg import model
-from jaxlogreg.core import iteration, plan, solver, starts
+from jaxlogreg.core import conjugate_gradients, iteration, plan, preconditioner, solver, starts
 from jaxlogreg.core.arguments import Inputs
-from jaxlogreg.core.iteration import Criterion, Stop
+from jaxlogreg.core.iteration import Stop
 from jaxlogreg.core.matrix import DeviceMatrix
-from jaxlogreg.core.objective import Objective, Sampling, Terms
+from jaxlogreg.core.objective import ByTerm, Objective, Sampling, Terms
 from jaxlogreg.core.plan import Device, Family, Method, Shape
 from jaxlogreg.core.rows import Rows
 from jaxlogreg.core.span import Span, Theta
 from jaxlogreg.core.theta import outputs_of
 
 LOOSEST_TOL = 1e-3  # separated classes move their logits by more, until their probabilities round to 1
-LEAST_TOL = 1e-14  # of a residual, relative to its column
+LBFGS_TOL = 1e-14  # of a residual, relative to its column. In float32, rounding ends the fit first.
+CLOSING_STEPS, STEP_ACCURACY = 8, 1e-3  # the Newton steps that may follow L-BFGS, and the accuracy of each
 ANY_DEVICE = Device(is_cpu=True, workspace=0)  # a traced function cannot know its device, and small blocks suit all
 
 
@@ -46,21 +47,23 @@ def minimum(inputs: Inputs, centre: Array, is_meaningful: Array, tol: Any, setti
     method, objective = set_up(span.inputs, settings)
     precision = objective.precisions.last
     step = precision**0.5 if tol is None else jnp.minimum(jnp.asarray(tol, centre.dtype), LOOSEST_TOL)
-    tolerance = jnp.inf if method.criterion is Criterion.STEP else _of_columns(step, LEAST_TOL, objective.terms)
+    tolerance = jnp.inf if method.forms_hessians else LBFGS_TOL * objective.terms.typical
     stop = Stop(method.criterion, tolerance, step, settings.max_steps or method.most_passes)
     shares = _class_shares(inputs.rows, settings.classes)
     found = solver.solve(objective, method.direction, _start(span.inputs.rows, shares), stop)
+    point, converged = found.theta, found.converged[0]
+    if not method.forms_hessians:
+        point, is_negligible = _after_newton_steps(objective, method, point)
+        # A minimum exists if every column has a penalty, and every class has rows.
+        weakest = jnp.stack(jax.tree.leaves(inputs.penalty)).max(0)[:, 1:].min()
+        converged = is_negligible & (weakest > 0) & (shares.min() > 0)
 
-    theta = span.to_columns(found.theta[0])[None]
+    theta = span.to_columns(point[0])[None]
     whole = objective if span.basis is None else set_up(inputs, settings)[1]
     terms = whole.terms
     gradient = terms.penalty.add_ridge(whole.evaluate(theta, precision).gradient, theta)
-    converged = found.converged[0]
-    if method.criterion is Criterion.RESIDUAL:  # it stops where rounding takes over, and a penalty shows existence
-        is_held = jnp.stack(jax.tree.leaves(terms.penalty)).max(0)[..., 1:].min() > 0
-        converged = is_held & (shares.min() > 0)
-    if method.criterion is Criterion.RESIDUAL or span.basis is not None:
-        allowed = _of_columns(step, precision ** (2 / 3), terms)
+    if span.basis is not None or not method.forms_hessians:  # neither has looked at the slope of every column
+        allowed = jnp.maximum(step**2, precision**0.5) * (terms.typical + jnp.sqrt(terms.penalty.l2))
         converged &= jnp.all(iteration.residuals(gradient, theta, terms) <= allowed)
     uncentred = terms._replace(origin=jnp.pad(-centre, ((0, 0), (1, 0)))[None])
     residual = iteration.residuals(gradient, theta, uncentred).max()
@@ -70,9 +73,26 @@ def minimum(inputs: Inputs, centre: Array, is_meaningful: Array, tol: Any, setti
     return Minimum(jnp.where(converged, theta[0], 1), converged, residual, found.passes[0])
 
 
-def _of_columns(step: Any, least: float, terms: Terms) -> Array:
-    """A tolerance for each residual, which stands for the error that a negligible Newton step would leave."""
-    return jnp.maximum(step**2, least) * (terms.typical + jnp.sqrt(terms.penalty.l2))
+def _after_newton_steps(objective: Objective, method: Method, theta: ByTerm) -> tuple[ByTerm, Array]:
+    """With whether the last was negligible. Under a weak ridge, the small residual of L-BFGS proves little."""
+    penalty, precision = objective.terms.penalty, objective.precisions.last
+    approximate = preconditioner.at(objective, theta, method.direction.has_correlations)
+
+    def goes_on(carried: tuple[ByTerm, Array, int]) -> Array:
+        _, size, steps = carried
+        return (size >= LOOSEST_TOL) & (steps < CLOSING_STEPS)
+
+    def one_step(carried: tuple[ByTerm, Array, int]) -> tuple[ByTerm, Array, int]:
+        theta, _, steps = carried
+        slope = penalty.least_subgradient(
+            penalty.add_ridge(objective.evaluate(theta, precision).gradient, theta), theta
+        )
+        step = -conjugate_gradients.solve(objective, approximate, theta, STEP_ACCURACY, slope)
+        size = jnp.where(jnp.isfinite(step).all(), objective.largest_moves(theta, step)[0], jnp.nan)
+        return theta + step, size, steps + 1
+
+    theta, size, _ = jax.lax.while_loop(goes_on, one_step, (theta, jnp.asarray(jnp.inf, theta.dtype), 0))
+    return theta, size < LOOSEST_TOL
 
 
 def span_of(inputs: Inputs, settings: Settings) -> Span:

@@ -92,7 +92,7 @@ def _scaled_matrix(design: Design, scaling: Scaling, dtype: str, window: int) ->
     if design.is_sparse:
         return SparseRows.of(design, *scaling, dtype, window)
     origin, factor, room = design.centre + scaling.origin, 1 / scaling.unit, rounded_up(design.rows, LEAST_PADDED_ROWS)
-    if design.on_device is not None and Placement.current().has_float64:
+    if design.is_on_device and Placement.current().has_float64:
         with jax.enable_x64(True):
             return _scaled_on_device(design.on_device, origin, factor, room, dtype)
     result = aligned((room, design.width), dtype)

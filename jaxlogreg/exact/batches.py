@@ -14,7 +14,7 @@ from jaxlogreg.exact import continuation, methods
 from jaxlogreg.exact.problem import Problem
 from jaxlogreg.runtime.chunks import Tick
 from jaxlogreg.runtime.design import Points
-from jaxlogreg.runtime.host_driver import compiled
+from jaxlogreg.runtime.programs import compiled
 
 SAMPLE_TOL = 1e-3  # of a column's spread: a sample's own error is larger
 SAMPLE_IMBALANCE = 0.25  # the most by which a class's share of a sample may differ from its share of the table
@@ -62,8 +62,8 @@ def _along_segments(problem: Problem, method: Method, chosen: Plan, start: Point
     """Each batch takes the next strength of every segment. Nothing is fetched from the device until all are done."""
     count, weightings = len(problem.strengths.l1), problem.weightings
     length = -(-count // chosen.segments)
-    # The last segment is filled up with the last strength.
-    by_batch = np.minimum(np.arange(-(-count // length) * length), count - 1).reshape(-1, length).T
+    filled = np.pad(np.arange(count), (0, -count % length), "edge") if count % length else np.arange(count)
+    by_batch = filled.reshape(-1, length).T
     found: list[Minima] = []
     for numbers, ratios in zip(by_batch, _ratios(problem.strengths, by_batch), strict=True):
         batch = problem.at(numbers)

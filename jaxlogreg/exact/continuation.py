@@ -24,8 +24,6 @@ from jaxlogreg.runtime.design import Points
 LARGEST_FALL = 2  # the factor by which one step may lower the strength
 MOST_INSERTED = 40  # steps before one strength of the path
 ROUGH_TOL, ROUGH_PASSES = 0.25, 25  # for an inserted step. The first is a part of its strength.
-MARGIN = 1.5  # screening keeps at least so many times the columns in use
-WORTHWHILE = 4  # and needs a table with so many times the columns that it keeps
 
 
 class _Step(NamedTuple):
@@ -37,7 +35,7 @@ class _Step(NamedTuple):
 def along_the_path(problem: Problem, chosen: Plan, first: Points, tick: Tick) -> Minima:
     """The problem's strengths fall. `first` is a start for each weighting."""
     before = last = first
-    (method,), found, has_screened = chosen.methods, [], False
+    found, has_screened = [], False
     last_l1, last_fall, screened_at = _first_strength(problem, first), math.inf, math.inf
     narrow, terms = problem, np.arange(first.shape[2])
     for step in _steps(problem.strengths, last_l1):
@@ -50,10 +48,7 @@ def along_the_path(problem: Problem, chosen: Plan, first: Points, tick: Tick) ->
         )
         ratio = min(max(fall / last_fall, 0), 1)
         guess = starts.extrapolated(before[..., terms], last[..., terms], ratio, own.terms.penalty)
-        if step.is_inserted:
-            minima = methods.run(own, method._replace(most_passes=ROUGH_PASSES), chosen, guess, ROUGH_TOL * step.l1)
-        else:
-            minima = methods.run(own, method, chosen, guess)
+        minima = _minimise(own, chosen, guess, step)
         before, last, last_l1, last_fall = last, np.zeros_like(last), step.l1, fall if fall > 0 else math.inf
         last[..., terms] = minima.theta
         if not step.is_inserted:
@@ -61,6 +56,18 @@ def along_the_path(problem: Problem, chosen: Plan, first: Points, tick: Tick) ->
             tick(1 / len(problem.strengths.l1))
     minima = Minima._make(np.concatenate(each) for each in zip(*found, strict=True))
     return _over_all_columns(problem, minima) if has_screened else minima
+
+
+def _minimise(own: Problem, chosen: Plan, guess: Points, step: _Step) -> Minima:
+    """By the working set or, once too many terms are in use for its Hessian, by L-BFGS."""
+    tolerances, most = ROUGH_TOL * step.l1 if step.is_inserted else None, plan.most_working_set(own.design.rows)
+    (method,) = chosen.methods
+    minima = methods.run(
+        own, method._replace(most_passes=ROUGH_PASSES) if step.is_inserted else method, chosen, guess, tolerances
+    )
+    if np.count_nonzero(minima.theta, (1, 2)).max() <= most:
+        return minima
+    return methods.run(own, own.plan.beyond_working_set, own.plan, np.asarray(minima.theta), tolerances)
 
 
 def _over_all_columns(problem: Problem, minima: Minima) -> Minima:
@@ -93,9 +100,8 @@ def _steps(strengths: Penalty, l1_before: float) -> Iterator[_Step]:
 def _screened(problem: Problem, points: Points) -> tuple[Problem, np.ndarray]:
     """The problem on the columns that are in use or have the steepest slopes, and its terms."""
     is_used = points[..., 1:].any((0, 1))
-    # A power of two, so that it seldom compiles anything.
-    count = max(plan.LEAST_SCREENED, 2 * plan.power_of_two_under(int(MARGIN * is_used.sum())))
-    if WORTHWHILE * count > problem.design.width:
+    count = plan.screened_columns(int(is_used.sum()), problem.design.width)
+    if count == problem.design.width:
         return problem, np.arange(points.shape[2])
     columns = np.sort(np.argpartition(np.where(is_used, np.inf, _slopes(problem, points)), -count)[-count:])
     return problem.on_columns(columns), np.r_[0, 1 + columns]

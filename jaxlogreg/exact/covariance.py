@@ -36,7 +36,7 @@ def covariance(
     elif sampled or task.class_weight != "none":
         observations = 1 if sampled else np.where(weights > 0, weights, 1)
         squares = replace(likelihood, weights=(likelihood.weights / likelihood.totals) ** 2 / observations)
-        (spread,) = likelihood.without_baseline(passes.join_pairs(squares.fold(passes.PAIR_SPREADS, point)))
+        (spread,) = likelihood.without_baseline(passes.join_pairs(squares.reduce(passes.PAIR_SPREADS, point)))
         factor = squares.totals * (_small_sample_factor(int(np.sum(weights > 0))) if sampled else 1)
         found = inverse @ spread @ inverse * factor
     else:

@@ -161,7 +161,7 @@ class _Group:
 def _where_it_is_solved(likelihood: Likelihood, family: Family) -> Likelihood:
     """Light or sparse work on the host's arrays stays there. Other rows go to the device before anything reads them."""
     shape, placement = likelihood.shape(family), likelihood.placement
-    if likelihood.design.is_sparse or (shape.is_cheap and likelihood.design.on_device is None):
+    if likelihood.design.is_sparse or (shape.is_cheap and not likelihood.design.is_on_device):
         return replace(likelihood, placement=placement.host.first)
     if not placement.on_cpu:
         likelihood.on_devices(plan.block_rows(shape, placement.limits)).upload()
@@ -186,5 +186,5 @@ def _losses(likelihood: Likelihood, chosen: Plan, points: Points) -> np.ndarray:
     matrix = likelihood.on_host(size * likelihood.outputs) if is_on_host else likelihood.on_devices(chosen.block_rows)
     parts = (slabs.padded(points[first : first + size], size) for first in range(0, len(points), size))
     with jax.enable_x64(True), likelihood.placement.as_default():
-        found = [matrix.fold(passes.LOSS, part, dtype=chosen.methods[-1].dtypes[-1]) for part in parts]
+        found = [matrix.reduce(passes.LOSS, part, dtype=chosen.methods[-1].dtypes[-1]) for part in parts]
     return np.concatenate(jax.device_get(found))[: len(points)]

@@ -28,8 +28,8 @@ class FirthObjective(Objective):
 
     def evaluate(self, theta: ByTerm, precision: Any) -> Evaluation:
         call = self.matrix.driver.call
-        priors, by_pair = call(_priors_and_slopes)(self.matrix.fold(passes.PAIR_CURVATURES, theta))
-        of_prior = Evaluation(priors, self.matrix.fold(PRIOR_SLOPE, theta, by_pair))
+        priors, by_pair = call(_priors_and_slopes)(self.matrix.reduce(passes.PAIR_CURVATURES, theta))
+        of_prior = Evaluation(priors, self.matrix.reduce(PRIOR_SLOPE, theta, by_pair))
         return call(_less_prior)(super().evaluate(theta, precision), of_prior, self.prior_weights, self.freedom)
 
     def hessians(self, theta: ByTerm) -> Any:

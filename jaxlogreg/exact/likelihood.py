@@ -87,26 +87,26 @@ class Likelihood:
 
     def nearest(self, trials: int) -> HostMatrix | PlacedMatrix:
         """For a few passes, which are made where the rows already are."""
-        if self.design.on_device is None or not self.placement.has_float64:
+        if not self.design.is_on_device or not self.placement.has_float64:
             return self.on_host(trials * self.outputs)
         shape = self.shape(Family.RIDGE, trials // len(self.weights))
         return self.on_devices(plan.block_rows(shape, self.placement.limits))
 
-    def fold(self, kind: Pass, points: Points, *more: Any) -> Any:
+    def reduce(self, kind: Pass, points: Points, *more: Any) -> Any:
         """One pass in float64, with its result on the host."""
         with jax.enable_x64(True), self.placement.as_default():
-            return jax.device_get(self.nearest(len(points)).fold(kind, points, *more))
+            return jax.device_get(self.nearest(len(points)).reduce(kind, points, *more))
 
     def evaluate(self, points: Points) -> Evaluation:
         """Each trial's mean loss, and its gradient."""
-        return Evaluation(*self.fold(passes.LOSS_AND_GRADIENT, points))
+        return Evaluation(*self.reduce(passes.LOSS_AND_GRADIENT, points))
 
     def hessians(self, points: Points) -> np.ndarray:
         """The Hessian of each trial's mean loss, over its flattened point."""
-        return np.asarray(passes.join_pairs(self.fold(passes.PAIR_CURVATURES, points)))
+        return np.asarray(passes.join_pairs(self.reduce(passes.PAIR_CURVATURES, points)))
 
     def hessian_products(self, points: Points, vectors: Points) -> Points:
-        return np.asarray(self.fold(passes.HESSIAN_PRODUCT, points, vectors))
+        return np.asarray(self.reduce(passes.HESSIAN_PRODUCT, points, vectors))
 
     def without_baseline(self, matrices: Any) -> Any:
         """Matrices over the flattened point, less the first of more than two classes."""

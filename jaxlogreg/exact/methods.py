@@ -64,7 +64,7 @@ def run(problem: Problem, method: Method, chosen: Plan, start: Any, tolerances: 
 def _matrix(problem: Problem, method: Method, chosen: Plan) -> tuple[Matrix, int]:
     """With its number of spare columns. Firth's prior needs a kind of matrix that JAX can differentiate."""
     likelihood, is_compiled = problem.likelihood, not isinstance(method.direction, OnHost)
-    is_on_device = problem.design.on_device is not None
+    is_on_device = problem.design.is_on_device
     if problem.family is not Family.FIRTH and (likelihood.stays_on_host or not (is_compiled or is_on_device)):
         return likelihood.on_host(len(problem) * likelihood.outputs), 0
     spare = 0 if is_on_device else chosen.spare_columns

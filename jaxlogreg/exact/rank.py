@@ -6,24 +6,34 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
+from jaxlogreg.core import plan
 from jaxlogreg.runtime.design import Design, Matrix, dense, random_rows, with_ones
 from jaxlogreg.runtime.host_matrix import gram
 
 COLLINEAR = 1e-7  # a term is dropped if less than this part of it is new
 CLEARLY_INDEPENDENT = 1e-8  # an eigenvalue of the correlations that the rounding of a Gram matrix cannot fake
 NOISE_MARGIN = 100  # nor may the rounding of the values themselves come within this factor of it
-SAMPLE_ROWS = 2000
-MEDIAN_ROWS = 500
-QR_BLOCK_ROWS = 4096
 
 
 def typical_sizes(design: Design, weights: np.ndarray) -> np.ndarray:
     """For each term, a median of its sizes other than zero, which an outlier cannot move."""
-    sample = _sample(design, weights, MEDIAN_ROWS)
-    sizes = np.sort(np.abs(dense(sample.block(slice(0, sample.rows)))), axis=0)
-    middles = len(sizes) - 1 - np.count_nonzero(sizes, axis=0) // 2  # the zeros come first
-    medians = np.append(1.0, sizes[middles, np.arange(design.width)])
+    sample = _sample(design, weights, plan.MEDIAN_ROWS)
+    medians = np.append(1.0, _medians_of_sizes(sample.block(slice(0, sample.rows))))
     return np.where(medians > 0, medians, design.largest)
+
+
+def _medians_of_sizes(block: Matrix) -> np.ndarray:
+    """Of each column's sizes other than zero, or 0 if it has none."""
+    if not sparse.issparse(block):
+        sizes = np.sort(np.abs(block), axis=0)
+        middles = len(sizes) - 1 - np.count_nonzero(sizes, axis=0) // 2  # the zeros come first
+        return np.asarray(sizes[middles, np.arange(block.shape[1])])
+    _, columns, values = sparse.find(block)
+    sizes, counts = (
+        np.abs(values)[np.lexsort((np.abs(values), columns))],
+        np.bincount(columns, minlength=block.shape[1]),
+    )
+    return np.where(counts > 0, np.append(sizes, 0)[counts.cumsum() - 1 - counts // 2], 0)
 
 
 def unit_rows(block: Matrix, sizes: np.ndarray) -> Matrix:
@@ -43,8 +53,8 @@ def independent_columns(design: Design, weights: np.ndarray) -> np.ndarray:
         return unit_rows(design.block(span), sizes)[np.flatnonzero(weights[span])]
 
     # Each test is dearer than the last, and is needed less often.
-    sample = _sample(design, weights, SAMPLE_ROWS)
-    (products,) = sample.fold(lambda span: (gram(unit_rows(sample.block(span), sizes)),), size=SAMPLE_ROWS // 2)
+    sample = _sample(design, weights, plan.RANK_ROWS)
+    (products,) = sample.fold(lambda span: (gram(unit_rows(sample.block(span), sizes)),), size=plan.RANK_ROWS // 2)
     if _are_independent(products, margin):
         return np.arange(design.width)
     (products,) = design.fold(lambda span: (gram(rows(span)),), threads=1)
@@ -61,7 +71,7 @@ def triangle(design: Design, rows: Callable[[slice], Matrix]) -> np.ndarray:
     def visit(span: slice) -> tuple[np.ndarray]:
         return (joint_triangle(dense(rows(span)), nothing),)
 
-    return design.fold(visit, joint_triangle, size=QR_BLOCK_ROWS, threads=1)[0]
+    return design.fold(visit, joint_triangle, size=plan.QR_BLOCK_ROWS, threads=1)[0]
 
 
 def joint_triangle(*parts: np.ndarray) -> np.ndarray:

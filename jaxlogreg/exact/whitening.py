@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from scipy.linalg import null_space, solve_triangular
 
-from jaxlogreg.core import losses
+from jaxlogreg.core import losses, plan
 from jaxlogreg.core.iteration import Proposal, State
 from jaxlogreg.core.objective import ByTerm, Objective
 from jaxlogreg.core.penalties import Penalty
@@ -20,7 +20,7 @@ def whitened_at(likelihood: Likelihood, point: Points, ridge: np.ndarray | float
     design, matrix = likelihood.design, likelihood.on_host(likelihood.outputs)
 
     def weighted_rows(span: slice) -> Matrix:
-        block = matrix.block(span, rank.QR_BLOCK_ROWS)
+        block = matrix.block(span, plan.QR_BLOCK_ROWS)
         variances = block.by_trial(losses.variances, block.logits(point))[0].sum(0)
         return with_ones(dense(block.X)) * np.sqrt(variances)[:, None]
 

@@ -23,7 +23,6 @@ from jaxlogreg.runtime.resources import cores
 from jaxlogreg.runtime.threads import in_threads
 
 GROWTH = (0.1, 1)  # the least and the most by which a working set outgrows the terms in use
-MOST_THREADS = 4  # each holds a few copies of a Hessian
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class WorkingSet:
         # A small step is mostly Python, which threads cannot share. Processes must sum their Hessians in one order.
         trials = np.flatnonzero(has_moved).tolist()
         is_large = np.count_nonzero(theta[trials]) > plan.LARGE_WORKING_SET * len(trials)
-        in_threads(find, trials, min(cores(), MOST_THREADS) if is_large and not design.is_shared else 1)
+        in_threads(find, trials, min(cores(), plan.MOST_STEP_THREADS) if is_large and not design.is_shared else 1)
         return Proposal(steps), None
 
     def _step(self, trial: int, theta: np.ndarray, gradient: np.ndarray, penalty: Penalty) -> np.ndarray:
@@ -69,8 +68,8 @@ class WorkingSet:
         outputs, places = np.divmod(terms, theta.shape[1])
         used = np.unique(places)  # the intercept is always among them
         own = self.likelihood.under(slice(weighting, weighting + 1))
-        matrix = replace(own, design=own.design.select(used[1:] - 1)).on_host(len(theta))
-        return np.asarray(matrix.fold(_AMONG_TERMS, theta[None, :, used], outputs, used.searchsorted(places)))
+        matrix = replace(own, design=own.design.extract(used[1:] - 1)).on_host(len(theta))
+        return np.asarray(matrix.reduce(_AMONG_TERMS, theta[None, :, used], outputs, used.searchsorted(places)))
 
 
 def _among_terms(block: HostBlock, theta: np.ndarray, outputs: np.ndarray, places: np.ndarray) -> Any:
@@ -90,4 +89,4 @@ def _among_terms(block: HostBlock, theta: np.ndarray, outputs: np.ndarray, place
     return hessian
 
 
-_AMONG_TERMS = Pass(_among_terms, forms_grams=True)
+_AMONG_TERMS = Pass(_among_terms)

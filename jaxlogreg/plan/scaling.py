@@ -30,13 +30,13 @@ def moments(design: Design, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray
         return weights[:, span] @ block, weights[:, span] @ block**2
 
     totals = np.asarray(weights.sum(1), float)
-    if design.on_device is None or not (placement := Placement.current()).has_float64:
+    if not design.is_on_device or not (placement := Placement.current()).has_float64:
         sums, squares = design.fold(visit)
         return sums / totals[:, None], squares / totals[:, None]
     shape = Shape(Family.RIDGE, design.rows, design.width + 1, outputs=1, weightings=len(weights))
     matrix = PlacedMatrix(design, Observed(None), weights, totals, plan.block_rows(shape, placement.limits), placement)
     with jax.enable_x64(True):
-        means, squares = jax.device_get(matrix.fold(passes.MOMENTS))
+        means, squares = jax.device_get(matrix.reduce(passes.MOMENTS))
     return means[:, 1:], squares[:, 1:]
 
 

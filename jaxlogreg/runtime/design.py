@@ -73,15 +73,22 @@ class Design:
         return replace(self, centre=centre)
 
     def select(self, columns: np.ndarray) -> "Design":
+        """These columns alone. Those of a JAX array are gathered at once, on its device."""
+        if isinstance(self.matrix, jax.Array):
+            return replace(self, matrix=self.matrix[:, columns], centre=self.centre[columns])
         chosen = columns if self.columns is None else self.columns[columns]
         return replace(self, columns=chosen, centre=self.centre[columns])
 
     def extract(self, columns: np.ndarray) -> "Design":
-        """`select`, for columns that will be read many times. They are copied out if that takes little memory."""
+        """`select`, for a few columns that the host will read. They are copied out if that takes little memory."""
+        if isinstance(self.matrix, jax.Array):  # a power of two of them, so that the gather seldom compiles
+            padded = np.pad(columns, (0, 2 * power_of_two_under(len(columns)) - len(columns)))
+            matrix = np.asarray(self.matrix[:, padded])[:, : len(columns)]
+            return replace(self, matrix=matrix, centre=self.centre[columns])
         chosen = self.select(columns)
         if not self.is_sparse and len(self.held) * len(columns) > EXTRACTED_VALUES:
             return chosen
-        return replace(chosen, matrix=self.matrix[:, chosen.columns], columns=None).on_host
+        return replace(chosen, matrix=self.matrix[:, chosen.columns], columns=None)
 
     def subsample(self, rows: np.ndarray) -> "Design":
         """These rows alone, held by every process."""
@@ -103,13 +110,15 @@ class Design:
     @property
     def on_device(self) -> Any:
         """The uncentred rows as one JAX array, if they came as one or have been sent to an accelerator. Else None."""
-        if isinstance(self.matrix, jax.Array) and self.basis is None:
-            return self.uncentred(slice(self.held.start, self.held.stop))
-        return self.cache.get("on device")
+        return self.matrix if isinstance(self.matrix, jax.Array) and self.basis is None else self.cache.get("on device")
+
+    @property
+    def is_on_device(self) -> bool:
+        return self.on_device is not None
 
     @property
     def on_host(self) -> "Design":
-        return replace(self, matrix=np.asarray(self.matrix) if isinstance(self.matrix, jax.Array) else self.matrix)
+        return replace(self, matrix=np.asarray(self.matrix)) if isinstance(self.matrix, jax.Array) else self
 
     @property
     def is_shared(self) -> bool:
@@ -229,7 +238,7 @@ class Design:
             np.maximum.at(largest, block.indices, np.abs(block.data))
             return (largest,)
 
-        if self.on_device is None:
+        if not self.is_on_device:
             (largest,) = self.fold(visit, np.maximum)
         else:
             with jax.enable_x64(True):

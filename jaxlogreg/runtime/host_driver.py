@@ -1,21 +1,13 @@
 """Python's control flow, for a solver whose rows the host reads. Each pure step is compiled on its own."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from jaxlogreg.core.matrix import Driver
-from jaxlogreg.runtime import programs
-from jaxlogreg.runtime.programs import Effort
-
-
-@cache
-def compiled(
-    function: Callable[..., Any], *static: Any, consumes: bool = False, effort: Effort = Effort.USUAL
-) -> Callable[..., Any]:
-    return programs.jit(partial(function, *static), effort, donate_argnums=(0,) if consumes else ())
+from jaxlogreg.runtime.programs import Effort, compiled
 
 
 def _while_loop(goes_on: Callable[[Any], Any], body: Callable[[Any], Any], carried: Any) -> Any:

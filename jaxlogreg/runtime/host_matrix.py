@@ -17,8 +17,9 @@ from jaxlogreg.core.matrix import Driver, Pass
 from jaxlogreg.core.rows import Observed
 from jaxlogreg.core.theta import pack, unpack
 from jaxlogreg.runtime.design import Design, Matrix, dense, with_ones
-from jaxlogreg.runtime.host_driver import BRIEF_HOST_DRIVER, HOST_DRIVER, compiled
+from jaxlogreg.runtime.host_driver import BRIEF_HOST_DRIVER, HOST_DRIVER
 from jaxlogreg.runtime.placement import on_the_host
+from jaxlogreg.runtime.programs import compiled
 
 
 def gram(rows: Matrix) -> np.ndarray:
@@ -96,10 +97,11 @@ class HostMatrix:
     def weightings(self) -> int:
         return len(self.weights)
 
-    def fold(self, kind: Pass, *arguments: Any, dtype: Any = None, stride: Any = 1) -> Any:
+    def reduce(self, kind: Pass, *arguments: Any, dtype: Any = None, stride: Any = 1) -> Any:
         """Every pass is in float64, and reads all the rows."""
         design, arguments = self.design, tuple(map(np.asarray, arguments))
-        size = plan.host_block_rows(len(design.held), design.block_rows, self.logits_a_row)
+        pairs_a_logit = arguments[0].shape[1] // 2 + 1 if kind.forms_grams else 1
+        size = plan.host_block_rows(len(design.held), design.block_rows, self.logits_a_row * pairs_a_logit)
         structure = []
 
         def visit(span: slice) -> tuple[Any, ...]:
@@ -121,7 +123,8 @@ class HostMatrix:
         if (by_row := self._by_row.get(key)) is None:
             observed = jax.tree.map(lambda values: _padded(values[span], room), self.observed)
             by_row = observed, _padded(self.weights[:, span] / self.totals[:, None], room)
-        if 8 * len(design.held) * design.width <= plan.CPU_COPY_BYTES:
+        is_half_precision = design.matrix.dtype.itemsize <= 2  # which is never widened whole
+        if 8 * len(design.held) * design.width <= plan.CPU_COPY_BYTES and not is_half_precision:
             design.cache["centred", *key] = rows
         if 8 * len(design.held) * self.weightings <= plan.CPU_COPY_BYTES:
             self._by_row[key] = by_row

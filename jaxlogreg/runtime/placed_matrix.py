@@ -16,9 +16,9 @@ from jaxlogreg.core.rows import Observed
 from jaxlogreg.runtime import programs
 from jaxlogreg.runtime.design import Design, dense
 from jaxlogreg.runtime.exhaustion import explaining_exhaustion
-from jaxlogreg.runtime.host_driver import HOST_DRIVER, compiled
+from jaxlogreg.runtime.host_driver import HOST_DRIVER
 from jaxlogreg.runtime.placement import ALIGNMENT, Placement, aligned
-from jaxlogreg.runtime.programs import Effort
+from jaxlogreg.runtime.programs import Effort, compiled
 
 
 def can_read_in_place(design: Design) -> bool:
@@ -69,13 +69,13 @@ class PlacedMatrix:
         return design.basis is not None or design.is_sparse or loses_digits
 
     @explaining_exhaustion()
-    def fold(self, kind: Pass, *arguments: Any, dtype: Any = None, stride: Any = 1) -> Any:
+    def reduce(self, kind: Pass, *arguments: Any, dtype: Any = None, stride: Any = 1) -> Any:
         (spans, kept), total = self._layout, None
         for number in range(len(spans)):
             part = self._part(number)
             if number >= kept:  # so that only two parts are on their way at once
                 jax.block_until_ready(total)
-            found = self._moved(_fold_part(kind, dtype, part, *self._moved((arguments, stride), number)), 0)
+            found = self._moved(_reduce_part(kind, dtype, part, *self._moved((arguments, stride), number)), 0)
             total = found if total is None else compiled(_combine, kind.combine)(total, found)
         if not self.design.is_shared:
             return total
@@ -91,17 +91,15 @@ class PlacedMatrix:
         """The rows of each part, and the number of parts that stay on their devices."""
         design, placement = self.design, self.placement
         rows, devices = len(design.held), len(placement.devices)
-        value_bytes = design.matrix.dtype.itemsize if can_read_in_place(design) else 8
-        row_bytes = design.width * value_bytes + self.weightings * self.weights.itemsize
-        if can_read_in_place(design) and (placement.on_cpu or isinstance(design.matrix, jax.Array)):
-            room = rows * row_bytes
-        else:
-            room = devices * plan.resident_bytes(placement.limits)
-        if rows * row_bytes <= room:
+        # The weights take no part in this, so that all the weightings of a design share its parts.
+        row_bytes = max(1, design.width) * (design.matrix.dtype.itemsize if can_read_in_place(design) else 8)
+        needs_no_copy = can_read_in_place(design) and (placement.on_cpu or isinstance(design.matrix, jax.Array))
+        budget = devices * plan.resident_bytes(placement.limits)
+        if needs_no_copy or rows * row_bytes <= budget:
             spans = design.spans(-(-rows // devices))
             return spans, len(spans)
-        size = max(1, room // (plan.STREAMED_PARTS * devices * row_bytes))
-        return design.spans(size), plan.STREAMED_PARTS * devices
+        kept = plan.STREAMED_PARTS * devices
+        return design.spans(max(1, budget // (kept * row_bytes))), kept
 
     def _device(self, number: int) -> Any:
         return self.placement.devices[number % len(self.placement.devices)]
@@ -123,7 +121,7 @@ class PlacedMatrix:
             with explaining_exhaustion(), jax.enable_x64(self.placement.has_float64):
                 return jax.device_put(arrays, device)
 
-        key = "rows", span.start, span.stop, room, self.spare_columns, device
+        key = "rows", span.start, span.stop, room, self.spare_columns, device, wide
         if (values := self.design.cache.get(key)) is None:
             values = placed(self._values(span, room))
         if number < kept:  # with the design, so that all its weightings share them
@@ -155,8 +153,8 @@ class PlacedMatrix:
 
 
 @partial(programs.jit, effort=Effort.FULL, static_argnums=(0, 1))
-def _fold_part(kind: Pass, dtype: Any, part: DeviceMatrix, arguments: tuple[Any, ...], stride: Any) -> Any:
-    return part.fold(kind, *arguments, dtype=dtype, stride=stride)
+def _reduce_part(kind: Pass, dtype: Any, part: DeviceMatrix, arguments: tuple[Any, ...], stride: Any) -> Any:
+    return part.reduce(kind, *arguments, dtype=dtype, stride=stride)
 
 
 def _combine(combine: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:

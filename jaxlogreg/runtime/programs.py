@@ -8,7 +8,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from enum import Enum
-from functools import wraps
+from functools import cache, partial, wraps
 from typing import Any
 
 import jax
@@ -60,6 +60,14 @@ def jit(function: Callable[..., Any], effort: Effort = Effort.USUAL, **options: 
     with _lock:
         _kernels.add(kernel)
     return kernel
+
+
+@cache
+def compiled(
+    function: Callable[..., Any], *static: Any, consumes: bool = False, effort: Effort = Effort.USUAL
+) -> Callable[..., Any]:
+    """`jit` of a function with its static first arguments. Its results may overwrite the next, if it `consumes`."""
+    return jit(partial(function, *static), effort, donate_argnums=(0,) if consumes else ())
 
 
 def _make_room() -> None:

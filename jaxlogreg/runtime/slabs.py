@@ -1,33 +1,20 @@
 """Arrays that have the trials or the rows first: compiling a function for them, and cutting and padding them."""
 
 from collections.abc import Callable
-from functools import cache, wraps
 from typing import Any
 
 import jax
 import numpy as np
 
+from jaxlogreg.core import batching
 from jaxlogreg.runtime import programs
 from jaxlogreg.runtime.programs import Effort
 
 
-@cache
 def compiled(function: Callable[..., Any], is_brief: bool, mapped: bool = False) -> Callable[..., Any]:
     """The function under `jit`, and perhaps `vmap`."""
-    return programs.jit(_for_each_trial(function) if mapped else function, Effort.BRIEF if is_brief else Effort.USUAL)
-
-
-def _for_each_trial(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`jax.vmap`, which a lone trial does without, since it doubles the time that tracing takes."""
-
-    @wraps(function)
-    def mapped(*trees: Any) -> Any:
-        if len(jax.tree.leaves(trees)[0]) > 1:
-            return jax.vmap(function)(*trees)
-        found = function(*jax.tree.map(lambda leaf: jax.lax.squeeze(leaf, [0]), trees))
-        return jax.tree.map(lambda leaf: jax.lax.expand_dims(leaf, [0]), found)
-
-    return mapped
+    effort = Effort.BRIEF if is_brief else Effort.USUAL
+    return programs.compiled(*[batching.mapped, function] if mapped else [function], effort=effort)
 
 
 def assign(tree: Any, trials: np.ndarray | slice, values: Any) -> None:

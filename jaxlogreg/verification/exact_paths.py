@@ -41,7 +41,7 @@ def compare_solver(sample: Sample, is_sparse: bool) -> Iterator[tuple[str, Compa
 
     expected = np.array([formulas.gradient(formulas.cross_entropy, point, sample, 0) for point in points])
     with jax.enable_x64(True):
-        gradients, pair_grams, products = jax.device_get(matrix.fold(Pass(_derivatives), points, expected))
+        gradients, pair_grams, products = jax.device_get(matrix.reduce(Pass(_derivatives), points, expected))
     yield path, Comparison("gradient against (h − y)·x", gradients, expected, TOLERANCE)
     hessians = np.array([formulas.hessian(formulas.cross_entropy, point, sample, 0) for point in points[:2]])
     found = passes.join_pairs(pair_grams[:2])

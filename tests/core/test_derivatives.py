@@ -31,10 +31,10 @@ def everything(theta, rows, vector):
 
 def by_passes(matrix, theta, vector):
     return (
-        matrix.fold(passes.LOSS_AND_GRADIENT, theta)[1],
-        matrix.fold(passes.HESSIAN_PRODUCT, theta, vector),
-        matrix.fold(passes.CURVATURE_ALONG, theta, vector),
-        passes.join_pairs(matrix.fold(passes.PAIR_CURVATURES, theta)),
+        matrix.reduce(passes.LOSS_AND_GRADIENT, theta)[1],
+        matrix.reduce(passes.HESSIAN_PRODUCT, theta, vector),
+        matrix.reduce(passes.CURVATURE_ALONG, theta, vector),
+        passes.join_pairs(matrix.reduce(passes.PAIR_CURVATURES, theta)),
     )
 
 
@@ -69,7 +69,7 @@ def test_a_grid_of_trials_on_the_host_matches_sums_over_rows(form, classes, seed
     theta, vector = random.normal(size=(2, 6, outputs, 31))
     matrix = HostMatrix(Design.of(form(X)), Observed(y), weights, weights.sum(1), 6 * outputs)
     gradients, products, _, hessians = by_passes(matrix, theta, vector)
-    spreads = passes.join_pairs(matrix.fold(passes.PAIR_SPREADS, theta))
+    spreads = passes.join_pairs(matrix.reduce(passes.PAIR_SPREADS, theta))
     for trial in range(6):
         rows, shares = np.c_[np.ones(40), X], weights[trial % 2] / weights[trial % 2].sum()
         h = softmax(np.pad(rows @ theta[trial].T, ((0, 0), (classes - outputs, 0))), 1)

@@ -226,3 +226,14 @@ def test_a_probe_of_77_classes_plans_little_memory():
 
     shapes = jax.ShapeDtypeStruct((616, 384), "float32"), jax.ShapeDtypeStruct((616,), "int32")
     assert jax.jit(jax.grad(loss)).lower(*shapes).compile().memory_analysis().temp_size_in_bytes < 0.1e9
+
+
+@pytest.mark.parametrize("l2", [1e-6, 1e-8, 1e-13])
+def test_float32_under_a_weak_ridge_is_right_or_says_that_it_has_not_converged(l2):
+    X, y = problem(300, 100, 12)
+    rough, exact = (
+        core.solve(X.astype("float32").astype(dtype), y, l2=l2, classes=12) for dtype in ("float32", "float64")
+    )
+    assert l2 < 1e-6 or (rough.converged and exact.converged)
+    if rough.converged:
+        assert_allclose(rough.params.coef, exact.params.coef, atol=1e-3 * np.abs(exact.params.coef).max())

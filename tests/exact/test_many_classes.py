@@ -106,3 +106,13 @@ def test_segments_of_a_path_give_the_answers_of_one_walk(monkeypatch):
     found = jaxlogreg.cross_validate(X, y, **keys)
     assert_allclose(found.coef, expected.coef, atol=1e-8)
     assert_allclose(found.scores, expected.scores, atol=1e-9)
+
+
+def test_a_fit_goes_on_in_float64_where_large_coefficients_put_tol_beyond_float32(monkeypatch):
+    monkeypatch.setattr(plan, "MOST_COEFFICIENTS", 0)
+    monkeypatch.setattr(plan, "MODEST_COEFFICIENTS", 0)
+    X, y = problem(3000, 30, 5)
+    X = X[:, :1] + 0.003 * X
+    calls = watch(monkeypatch, methods, "compiled_solve")
+    model = jaxlogreg.fit(X, y, l2=1e-9, tol=1e-6)
+    assert [objective.dtypes for objective, *_ in calls] == [("float32",), ("float64",)] and model.residual < 1e-6

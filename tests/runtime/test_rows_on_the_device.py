@@ -77,10 +77,10 @@ def test_the_rows_are_sent_once_and_the_waits_do_not_grow_with_the_strengths(mon
 
 def test_rows_beyond_the_devices_memory_are_streamed_and_only_a_part_stays(monkeypatch):
     monkeypatch.setattr(plan, "resident_bytes", lambda device: X.nbytes // 2)
-    folds = watch(monkeypatch, PlacedMatrix, "fold")
+    folds = watch(monkeypatch, PlacedMatrix, "reduce")
     model = jaxlogreg.fit(X, y, l2=1e-3, scale="none")
     assert optimality(X.astype(float), y, model.coef, model.intercept, l2=1e-3) < 1e-10
-    kept = sum(part.values.nbytes + part.weights.nbytes for part in folds[0][0]._parts.values())
+    kept = sum(part.values.nbytes for part in folds[0][0]._parts.values())
     assert X.nbytes / 4 < kept <= X.nbytes / 2
 
 
