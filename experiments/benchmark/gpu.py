@@ -20,6 +20,7 @@ from experiments.benchmark.workloads import Data
 IMAGENET = 1_280_000, 1024, 1000
 IMAGENET_STRENGTHS = np.geomspace(1e-3, 1e-7, 5)
 PROBE_RATES, PROBE_BATCH = np.geomspace(1e-2, 100, 13), 1024
+TORCH_STEPS = 200  # for each of those strengths, which bounds the time of the benchmark
 CHECKED_ROWS = 2**16  # at once, on the device
 SAME_LOSS = 0.05  # of a sweep and its peer, which shuffle the rows differently
 
@@ -104,10 +105,10 @@ def _pytorch(X: np.ndarray, y: np.ndarray, **penalty: Any) -> tuple[float, float
     for dtype in (torch.float32, torch.float64):
         rows = torch.as_tensor(X, dtype=dtype, device="cpu" if jax.default_backend() == "cpu" else "cuda")
         work = partial(peers.pytorch, rows, y, TOL, **penalty)
-        _, found = timing.once(work)
+        seconds, found = timing.once(work)
         if (reached := workloads.residual(X, y, *found, **penalty)) <= TOL:
             break
-    return timing.once(work)[0], reached
+    return timing.best_of(work, 2) if seconds < 2 else seconds, reached
 
 
 @jax.jit
@@ -142,7 +143,7 @@ def _imagenet_path(X: jax.Array, y: np.ndarray) -> None:
 
     for name, precision in (("float32", "highest"), ("TF32", "high")):
         torch.set_float32_matmul_precision(precision)
-        seconds, found = timing.once(partial(peers.pytorch, torch.from_dlpack(X), y, TOL, l2=path.l2))
+        seconds, found = timing.once(partial(peers.pytorch, torch.from_dlpack(X), y, TOL, path.l2, TORCH_STEPS))
         timing.row(
             f"PyTorch's L-BFGS, {name}", "", seconds, seconds / warm, f"{_worst_residual(X, y, *found, path.l2):.0e}"
         )
@@ -212,7 +213,6 @@ def gpu() -> None:
     timing.row(cold, 1000 * warm)
 
     X, y = workloads.embeddings_on_device(*((16 * PROBE_BATCH, 16, 5) if is_small else IMAGENET))
-    _imagenet_path(X, y)
     columns = "Cold s", "Warm s", "`vmap` of optax", "× ours", "TFLOP/s", "Best log-loss", "That of optax"
     title = (
         "sweeps" if is_small else f"sweeps (true float32 products run at {sweeps.product_rate() / 1e12:.0f} TFLOP/s)"
@@ -220,6 +220,7 @@ def gpu() -> None:
     timing.heading(title, "Work", *columns)
     _sweep("13 rates on those rows, one epoch", X, y, "momentum", PROBE_RATES, PROBE_BATCH, 1)
     if not is_small:
-        X, y = workloads.independent(sweeps.ROWS, sweeps.COLUMNS)
+        rows, labels = workloads.independent(sweeps.ROWS, sweeps.COLUMNS)
         rates = np.geomspace(1e-4, 1, sweeps.TRIALS)
-        _sweep("*sweep*", jnp.asarray(X), y, "adam", rates, sweeps.BATCH, sweeps.EPOCHS)
+        _sweep("*sweep*", jnp.asarray(rows), labels, "adam", rates, sweeps.BATCH, sweeps.EPOCHS)
+    _imagenet_path(X, y)

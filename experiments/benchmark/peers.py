@@ -53,7 +53,7 @@ def scikit_learn_path(X: np.ndarray, y: np.ndarray, tol: float | None, l2: np.nd
     return paths[..., :-1], paths[..., -1]
 
 
-def pytorch(X: Any, y: np.ndarray, tol: float | None, l2: Any = 0.0) -> Any:
+def pytorch(X: Any, y: np.ndarray, tol: float | None, l2: Any = 0.0, steps: int = 10_000) -> Any:
     """L-BFGS with a strong Wolfe search, in X's precision and on its device. Each strength starts from the last."""
     import torch
     from torch.nn import functional
@@ -77,7 +77,7 @@ def pytorch(X: Any, y: np.ndarray, tol: float | None, l2: Any = 0.0) -> Any:
 
     found = []
     for strength in np.atleast_1d(l2).tolist():
-        keys = {"max_iter": 10_000, "history_size": TORCH_PAIRS, "line_search_fn": "strong_wolfe", **stopping}
+        keys = {"max_iter": steps, "history_size": TORCH_PAIRS, "line_search_fn": "strong_wolfe", **stopping}
         torch.optim.LBFGS([coef, intercept], **keys).step(partial(objective, strength))
         found.append([each.detach().cpu().numpy().astype(float) for each in (coef, intercept)])
     return tuple(map(np.array, zip(*found, strict=True)))

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 
+import jax.numpy as jnp
 from jax.tree_util import Partial
 
 from jaxlogreg.core import conjugate_gradients, existence, linear, preconditioner, shifts, single
 from jaxlogreg.core.arguments import Inputs
-from jaxlogreg.core.objective import ByTerm, Objective
+from jaxlogreg.core.conjugate_gradients import System
+from jaxlogreg.core.objective import Objective
 from jaxlogreg.core.penalties import Penalty
-from jaxlogreg.core.preconditioner import Preconditioner
 from jaxlogreg.core.single import Settings
 from jaxlogreg.core.span import Span, Theta
+
+MOST_PRODUCTS = 10_000
 
 Inverse = Callable[[Theta], Theta]
 
@@ -20,13 +23,13 @@ def of_hessian(inputs: Inputs, theta: Theta, settings: Settings) -> Inverse:
     span = single.span_of(inputs, settings)
     method, objective = single.set_up(span.inputs, settings)
     penalty, point = span.inputs.penalty, span.from_columns(theta)
+    moving = existence.moving_terms(penalty, point)
     if method.forms_hessians:
-        moving = existence.moving_terms(penalty, point)
         hessian = shifts.definite(objective.hessians(point[None])[0], penalty, point.shape)
         solve = Partial(_by_factor, linear.factorise(linear.restrict(hessian, moving.ravel())))
     else:
         approximate = preconditioner.at(objective, point[None], method.direction.has_correlations)
-        solve = Partial(_by_conjugate_gradients, objective, approximate, point[None])
+        solve = Partial(_by_conjugate_gradients, objective, System(point[None], moving[None], approximate))
     return Partial(_on_all_columns, solve, span, inputs.penalty)
 
 
@@ -34,9 +37,11 @@ def _by_factor(factor: linear.Factor, vector: Theta) -> Theta:
     return factor.solve(vector.ravel()).reshape(vector.shape)
 
 
-def _by_conjugate_gradients(objective: Objective, approximate: Preconditioner, theta: ByTerm, vector: Theta) -> Theta:
+def _by_conjugate_gradients(objective: Objective, system: System, vector: Theta) -> Theta:
+    """NaN if they do not converge."""
     accuracy = objective.precisions.last ** (3 / 4)
-    return conjugate_gradients.solve(objective, approximate, theta, accuracy, vector[None])[0]
+    solved, is_exact = conjugate_gradients.solve(objective, system, vector[None], accuracy, MOST_PRODUCTS)
+    return jnp.where(is_exact, solved[0], jnp.nan)
 
 
 def _on_all_columns(solve: Inverse, span: Span, penalty: Penalty, vector: Theta) -> Theta:

@@ -72,7 +72,7 @@ def _propose(pairs: Pairs, current: Preconditioner, state: State, penalty: Penal
     slope, change, free = penalty.least_subgradient(state.gradient, state.theta), state.gradient_change, None
     if penalty.l1 is not None:
         change = jnp.where((state.move != 0) | (penalty.l1 == 0), change, 0)
-        free = (state.theta != 0) | (slope != 0) | (penalty.l1 == 0)
+        free = penalty.free_terms(slope, state.theta)
     dtype = pairs.moves.dtype
     step, pairs = two_loops(
         remember(pairs, state.move.astype(dtype), change.astype(dtype)), current, slope.astype(dtype), free

@@ -36,6 +36,10 @@ class Penalty(NamedTuple):
         at_zero = gradient - arrays.minimum(arrays.maximum(gradient, -self.l1), self.l1)
         return arrays.where(theta == 0, at_zero, gradient + self.l1 * arrays.sign(theta))
 
+    def free_terms(self, slope: Any, theta: Any) -> Any:
+        """The terms that the lasso does not hold at zero, given the least subgradient."""
+        return (theta != 0) | (slope != 0) | (True if self.l1 is None else self.l1 == 0)
+
     def orthant(self, slope: Any, theta: Any) -> Any:
         """The sign that each term under the lasso has, or would take on leaving zero. It is 0 for the others."""
         arrays = slope.__array_namespace__()

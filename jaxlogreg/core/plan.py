@@ -7,6 +7,7 @@ import math
 from enum import Enum
 from typing import Any, NamedTuple
 
+from jaxlogreg.core.conjugate_gradients import ConjugateGradients
 from jaxlogreg.core.iteration import Criterion
 from jaxlogreg.core.lbfgs import Lbfgs
 from jaxlogreg.core.matrix import BlockRows
@@ -40,6 +41,7 @@ NEWTON_PASSES = 100  # ordinary fits take under 15, and an outlier of 1e13 takes
 PROOF_PASSES, FIRTH_PASSES = 21, 61  # with no penalty, a trial that needs more is examined for separation
 CORE_LBFGS_PASSES = 10_000
 LBFGS_PASSES = 100  # or as many as cost a few Hessians, after which Newton's method takes over
+WIDE_LBFGS_PASSES = 1000  # for many coefficients and dense rows, where float32 makes L-BFGS the cheaper by far
 SAMPLE_PASSES = 12
 
 # Samples of the rows
@@ -56,7 +58,7 @@ GPU_PASS = 2e10  # a pass that costs less leaves a GPU waiting for its launches
 LARGE_TABLE = 2**21  # values: a smaller table is copied, with room to spare, so that similar sizes share programs
 LEAST_ROOM, ROOM_STEP = 2**15, 512  # rows of such a copy
 LEAST_WIDTH, WIDTHS_AN_OCTAVE = 4, 4  # of a copy for a lone, cheap fit
-CPU_COPY_BYTES = 96 * 2**20  # of a table that a CPU's kernels cannot read where it lies
+CPU_COPY_BYTES = 96 * 2**20  # the largest table that a CPU copies
 RESIDENT_WORKSPACES = 4  # half of a GPU's memory, for the rows that stay there
 STREAMED_PARTS = 8  # of a larger table stay there, and the others are sent in every pass
 SPARSE_GRAM_SHARE = 0.1  # with more of its entries filled, a dense product forms a Gram matrix faster
@@ -84,6 +86,9 @@ class OnHost(Enum):
 
     WORKING_SET = "working set"
     WHITENED = "whitened"
+
+
+NAMES = {Newton: "newton", Lbfgs: "lbfgs", ConjugateGradients: "newton-cg"}
 
 
 class Shape(NamedTuple):
@@ -126,7 +131,7 @@ class Device(NamedTuple):
 
 
 class Method(NamedTuple):
-    direction: Any  # a `Newton`, an `Lbfgs` or an `OnHost`
+    direction: Any  # of a type in `NAMES`, or an `OnHost`
     criterion: Criterion
     dtypes: tuple[str, ...] = (DOUBLE,)
     curvature_dtype: str = DOUBLE
@@ -134,7 +139,7 @@ class Method(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.direction.value if isinstance(self.direction, OnHost) else type(self.direction).__name__.lower()
+        return self.direction.value if isinstance(self.direction, OnHost) else NAMES[type(self.direction)]
 
     @property
     def forms_hessians(self) -> bool:
@@ -159,6 +164,7 @@ WHITENED = Method(OnHost.WHITENED, Criterion.STEP)
 
 def choose(shape: Shape, device: Device) -> Plan:
     """For the trials of one chunk."""
+    shape = shape if shape.is_cheap else shape._replace(rows=rounded_up(shape.rows))  # similar sizes share programs
     segments, width = _segments(shape, device), shape.terms - 1
     is_lone = shape.is_cheap and shape.weightings == 1 and shape.family is not Family.FIRTH
     spare = rounded_up(width, LEAST_WIDTH, WIDTHS_AN_OCTAVE) - width if is_lone else 0
@@ -234,7 +240,9 @@ def _methods(shape: Shape, segments: int) -> tuple[Method, ...]:
         return (Method(pooled, Criterion.RESIDUAL, dtypes, curvature_dtype, NEWTON_PASSES),)
 
     has_newton = not is_penalised or shape.coefficients <= MODEST_COEFFICIENTS
-    most = max(LBFGS_PASSES, shape.coefficients // 2) if has_newton else UNLIMITED
+    most = max(LBFGS_PASSES, shape.coefficients // 2)
+    if not has_newton:
+        most = WIDE_LBFGS_PASSES if shape.entries is None else LBFGS_PASSES
     lbfgs = Method(_lbfgs(shape, segments), Criterion.RESIDUAL, dtypes, curvature_dtype, most)
     proof = Method(Newton(), Criterion.STEP, dtypes[-1:], curvature_dtype, PROOF_PASSES // 3)
     return (lbfgs,) if is_penalised else (lbfgs, proof)
@@ -252,9 +260,11 @@ def _fallbacks(shape: Shape) -> tuple[Method, ...]:
             fallbacks.append(_beyond_working_set(alone))
     elif shape.dtypes == (SINGLE,):  # large coefficients can cost float32 more digits than was foreseen
         fallbacks.extend(_methods(alone, segments=1))
+    if shape.family is Family.RIDGE and shape.coefficients > MODEST_COEFFICIENTS:
+        fallbacks.append(Method(ConjugateGradients(_lbfgs(alone, segments=1).has_correlations), Criterion.STEP))
+    elif not shape.needs_a_working_set:
+        fallbacks.append(Method(Newton(), Criterion.STEP, most_passes=NEWTON_PASSES))
     if shape.coefficients <= MOST_COEFFICIENTS:
-        if not shape.needs_a_working_set:
-            fallbacks.append(Method(Newton(), Criterion.STEP, most_passes=NEWTON_PASSES))
         fallbacks.append(WHITENED)
     return tuple(fallbacks)
 
@@ -332,9 +342,11 @@ def resident_bytes(device: Device) -> int:
     return CPU_COPY_BYTES if device.is_cpu else RESIDENT_WORKSPACES * device.workspace
 
 
-def room(rows: int, columns: int, is_cpu: bool) -> int:
+def room(rows: int, columns: int, weightings: int, is_cpu: bool) -> int:
     """The rows that a table's arrays on the device have room for. A CPU never touches the memory of the spare ones."""
-    if rows * columns > LARGE_TABLE:
+    if is_cpu and LARGE_TABLE < rows * columns <= CPU_COPY_BYTES // 8:
+        return rounded_up(rows)
+    if rows * (columns := max(columns, weightings)) > LARGE_TABLE:
         return rows
     least = min(LEAST_ROOM, power_of_two_under(LARGE_TABLE // max(columns, 1))) if is_cpu else 0
     return max(least, rounded_up(rows, ROOM_STEP))

@@ -17,6 +17,7 @@ from jaxlogreg.core.matrix import Pass
 from jaxlogreg.core.objective import ByTerm, Objective, Sampling, Terms
 
 DAMPING = 32  # in units of the precision: what the rounding of a variance or a correlation may have taken away
+LARGEST_MARGIN = 100  # at an optimum, l2·‖w‖² is about the intercept's curvature times a typical logit
 
 
 class Preconditioner(NamedTuple):
@@ -55,7 +56,7 @@ def at(objective: Objective, theta: ByTerm, has_correlations: bool, stride: Any 
     matrix, dtype = objective.matrix, objective.curvature_dtype
     pooled = refresh.mean_by_strength(objective, theta)
     moments = matrix.reduce(WITH_GRAM if has_correlations else DIAGONAL, pooled, dtype=dtype, stride=stride)
-    return matrix.driver.call(_from_moments, dtype)(objective.terms, objective.sampling, stride, *moments)
+    return matrix.driver.call(_from_moments, dtype)(objective.terms, objective.sampling, stride, pooled, *moments)
 
 
 def _moments(block: Any, theta: Any) -> tuple[Any, ...]:
@@ -73,17 +74,25 @@ WITH_GRAM = Pass(_with_gram)
 
 
 def _from_moments(
-    dtype: str, terms: Terms, sampling: Sampling, stride: Any, sums: Array, squares: Array, gram: Array | None = None
+    dtype: str,
+    terms: Terms,
+    sampling: Sampling,
+    stride: Any,
+    theta: Array,
+    sums: Array,
+    squares: Array,
+    gram: Array | None = None,
 ) -> Preconditioner:
     """The sums are (strengths, outputs, terms). The result is in `dtype`, as their products were."""
     strengths, outputs, size = sums.shape
     damping, tiny = DAMPING * float(jnp.finfo(dtype).eps), float(jnp.finfo(dtype).tiny) ** 0.5
-    totals = sums[..., :1] + tiny
+    ridge = terms.penalty.l2.reshape(strengths, -1, 1, size)
+    # A step that saturates every row leaves an intercept no curvature, and its next step would have no bound.
+    totals = sums[..., :1] + jnp.sum(ridge[:, 0] * theta**2, 2, keepdims=True) / LARGEST_MARGIN + tiny
     means = jnp.where(_is_intercept(sums), 0, sums / totals)
     variances = jnp.maximum(squares - sums * means, 0) + damping * squares
     variances += refresh.of_a_missed_row(totals, terms, sampling, stride)
-    ridge = terms.penalty.l2.reshape(strengths, -1, 1, size)
-    diagonal = variances[:, None] + ridge
+    diagonal = jnp.where(_is_intercept(variances), totals, variances)[:, None] + ridge
     scales = jnp.where(diagonal > 0, diagonal**-0.5, 0)
     if gram is None:
         return Preconditioner(means[:, None].astype(dtype), scales.astype(dtype), None)

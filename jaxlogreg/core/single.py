@@ -7,11 +7,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxlogreg import model
-from jaxlogreg.core import conjugate_gradients, iteration, plan, preconditioner, solver, starts
+from jaxlogreg.core import iteration, plan, solver, starts
 from jaxlogreg.core.arguments import Inputs
-from jaxlogreg.core.iteration import Stop
+from jaxlogreg.core.conjugate_gradients import ConjugateGradients
+from jaxlogreg.core.iteration import Criterion, Stop
 from jaxlogreg.core.matrix import DeviceMatrix
-from jaxlogreg.core.objective import ByTerm, Objective, Sampling, Terms
+from jaxlogreg.core.objective import Objective, Sampling, Terms
 from jaxlogreg.core.plan import Device, Family, Method, Shape
 from jaxlogreg.core.rows import Rows
 from jaxlogreg.core.span import Span, Theta
@@ -19,7 +20,6 @@ from jaxlogreg.core.theta import outputs_of
 
 LOOSEST_TOL = 1e-3  # separated classes move their logits by more, until their probabilities round to 1
 LBFGS_TOL = 1e-14  # of a residual, relative to its column. In float32, rounding ends the fit first.
-CLOSING_STEPS, STEP_ACCURACY = 8, 1e-3  # the Newton steps that may follow L-BFGS, and the accuracy of each
 ANY_DEVICE = Device(is_cpu=True, workspace=0)  # a traced function cannot know its device, and small blocks suit all
 
 
@@ -51,14 +51,15 @@ def minimum(inputs: Inputs, centre: Array, is_meaningful: Array, tol: Any, setti
     stop = Stop(method.criterion, tolerance, step, settings.max_steps or method.most_passes)
     shares = _class_shares(inputs.rows, settings.classes)
     found = solver.solve(objective, method.direction, _start(span.inputs.rows, shares), stop)
-    point, converged = found.theta, found.converged[0]
-    if not method.forms_hessians:
-        point, is_negligible = _after_newton_steps(objective, method, point)
+    steps, converged = found.passes[0], found.converged[0]
+    if not method.forms_hessians:  # under a weak ridge, the small residual of L-BFGS proves little
+        closing = ConjugateGradients(method.direction.has_correlations)
+        found = solver.solve(objective, closing, found.theta, Stop(Criterion.STEP, jnp.inf, step, plan.PROOF_PASSES))
         # A minimum exists if every column has a penalty, and every class has rows.
         weakest = jnp.stack(jax.tree.leaves(inputs.penalty)).max(0)[:, 1:].min()
-        converged = is_negligible & (weakest > 0) & (shares.min() > 0)
+        converged = found.converged[0] & (weakest > 0) & (shares.min() > 0)
 
-    theta = span.to_columns(point[0])[None]
+    theta = span.to_columns(found.theta[0])[None]
     whole = objective if span.basis is None else set_up(inputs, settings)[1]
     terms = whole.terms
     gradient = terms.penalty.add_ridge(whole.evaluate(theta, precision).gradient, theta)
@@ -70,29 +71,7 @@ def minimum(inputs: Inputs, centre: Array, is_meaningful: Array, tol: Any, setti
     # The intercept must undo the centres, and may then have too few digits left for the logits.
     keeps_logits = precision * jnp.sum(jnp.abs(theta[0, :, 1:] * centre), 1).max() < LOOSEST_TOL
     converged &= is_meaningful & keeps_logits & jnp.isfinite(residual)
-    return Minimum(jnp.where(converged, theta[0], 1), converged, residual, found.passes[0])
-
-
-def _after_newton_steps(objective: Objective, method: Method, theta: ByTerm) -> tuple[ByTerm, Array]:
-    """With whether the last was negligible. Under a weak ridge, the small residual of L-BFGS proves little."""
-    penalty, precision = objective.terms.penalty, objective.precisions.last
-    approximate = preconditioner.at(objective, theta, method.direction.has_correlations)
-
-    def goes_on(carried: tuple[ByTerm, Array, int]) -> Array:
-        _, size, steps = carried
-        return (size >= LOOSEST_TOL) & (steps < CLOSING_STEPS)
-
-    def one_step(carried: tuple[ByTerm, Array, int]) -> tuple[ByTerm, Array, int]:
-        theta, _, steps = carried
-        slope = penalty.least_subgradient(
-            penalty.add_ridge(objective.evaluate(theta, precision).gradient, theta), theta
-        )
-        step = -conjugate_gradients.solve(objective, approximate, theta, STEP_ACCURACY, slope)
-        size = jnp.where(jnp.isfinite(step).all(), objective.largest_moves(theta, step)[0], jnp.nan)
-        return theta + step, size, steps + 1
-
-    theta, size, _ = jax.lax.while_loop(goes_on, one_step, (theta, jnp.asarray(jnp.inf, theta.dtype), 0))
-    return theta, size < LOOSEST_TOL
+    return Minimum(jnp.where(converged, theta[0], 1), converged, jnp.abs(residual), steps)
 
 
 def span_of(inputs: Inputs, settings: Settings) -> Span:

@@ -60,8 +60,7 @@ def solve(
         offset: A known part of each logit: (rows,) for two classes, and (rows, classes) for more.
         classes: The number of classes. It is static.
         tol: The fit ends with the first step that moves no logit z by more than tol·(1 + |z|). Such a step leaves
-            an error of about tol², so the default is the square root of the precision. L-BFGS, which a ridge
-            with many coefficients takes, always runs until rounding stops it.
+            an error of about tol², so the default is the square root of the precision.
         max_steps: The most steps to try: by default 100 of Newton's method, or 10,000 of L-BFGS. It is static.
 
     >>> X, y = jnp.array([[0.0], [0.0], [1.0], [1.0], [1.0]]), jnp.array([0, 1, 0, 1, 1])

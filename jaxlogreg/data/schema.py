@@ -209,7 +209,8 @@ class Schema:
 
 def _refuse_non_finite(matrix: Matrix, names: list[str]) -> None:
     def is_bad(values: Any) -> bool:
-        return bool(values.size) and not -LARGEST <= float(values.min()) <= float(values.max()) <= LARGEST
+        with np.errstate(invalid="ignore"):
+            return bool(values.size) and not -LARGEST <= float(values.min()) <= float(values.max()) <= LARGEST
 
     if sparse.issparse(matrix):
         if not is_bad(matrix.data):

@@ -18,7 +18,7 @@ from jaxlogreg.runtime.programs import compiled
 
 SAMPLE_TOL = 1e-3  # of a column's spread: a sample's own error is larger
 SAMPLE_IMBALANCE = 0.25  # the most by which a class's share of a sample may differ from its share of the table
-SOLVERS = ("newton", "lbfgs", OnHost.WORKING_SET.value, OnHost.WHITENED.value)
+SOLVERS = (*plan.NAMES.values(), *(direction.value for direction in OnHost))
 
 
 class Solved(NamedTuple):

@@ -112,7 +112,7 @@ class PlacedMatrix:
         rows = span.stop - span.start
         room = rows
         if not isinstance(self.design.matrix, jax.Array):
-            room = plan.room(rows, max(self.design.width + self.spare_columns, self.weightings), self.placement.on_cpu)
+            room = plan.room(rows, self.design.width + self.spare_columns, self.weightings, self.placement.on_cpu)
 
         def placed(arrays: Any) -> Any:
             """A lone CPU device reads aligned arrays where they lie, which is quicker than handing them over."""

@@ -14,6 +14,7 @@ from sklearn.preprocessing import scale
 import jaxlogreg
 from jaxlogreg import fit
 from jaxlogreg.core import plan
+from jaxlogreg.core.conjugate_gradients import ConjugateGradients
 from jaxlogreg.core.lbfgs import Lbfgs
 from jaxlogreg.core.objective import Objective
 from jaxlogreg.exact import active_set, working_set
@@ -139,13 +140,14 @@ def test_a_fit_goes_on_while_it_makes_progress():
 @pytest.fixture
 def stalling(monkeypatch):
     """No step is ever found for a strength under 0.01."""
-    step = Lbfgs.step
 
-    def stall(direction, objective, state, memory):
+    def stall(step, direction, objective, state, memory):
         found, memory = step(direction, objective, state, memory)
-        return found._replace(step=np.where(objective.terms.penalty.l2[..., -1:] < 0.005, 0, found.step)), memory
+        is_weak = objective.terms.penalty.l2[..., -1:] < 0.005
+        return found._replace(step=np.where(is_weak, 0, found.step), is_exact=~is_weak), memory
 
-    monkeypatch.setattr(Lbfgs, "step", stall)
+    for direction in (Lbfgs, ConjugateGradients):
+        monkeypatch.setattr(direction, "step", lambda *given, step=direction.step: stall(step, *given))
     monkeypatch.setattr(plan, "MOST_COEFFICIENTS", 0)
     take_route(monkeypatch, "many coefficients")
     take_route(monkeypatch, "on the host")

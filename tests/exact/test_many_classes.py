@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tracemalloc
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ import jaxlogreg
 from experiments.benchmark import workloads
 from jaxlogreg.core import passes, plan
 from jaxlogreg.exact import methods
-from tests.helpers import optimality, problem, watch
+from tests.helpers import optimality, problem, take_route, watch
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +42,8 @@ def test_a_path_goes_from_strong_to_weak_and_gains_from_its_warm_starts(embeddin
 
 
 @pytest.mark.parametrize("dtype", [np.float16, jnp.bfloat16])
-def test_half_precision_is_read_where_it_lies_and_gives_the_fit_of_its_exact_values(dtype):
+def test_half_precision_is_read_where_it_lies_and_gives_the_fit_of_its_exact_values(monkeypatch, dtype):
+    monkeypatch.setattr(plan, "CPU_COPY_BYTES", 2**20)
     X, y = workloads.embeddings(60_000, 128, 3)
     X = X.astype(dtype)[1:]  # which begins off any boundary
     jaxlogreg.fit(X, y[1:], l2=1e-3, scale="none")
@@ -116,3 +118,31 @@ def test_a_fit_goes_on_in_float64_where_large_coefficients_put_tol_beyond_float3
     calls = watch(monkeypatch, methods, "compiled_solve")
     model = jaxlogreg.fit(X, y, l2=1e-9, tol=1e-6)
     assert [objective.dtypes for objective, *_ in calls] == [("float32",), ("float64",)] and model.residual < 1e-6
+
+
+@pytest.mark.parametrize("l2", [1e-4, 1e-6])
+def test_a_first_step_that_saturates_every_row_is_soon_undone(l2):
+    random, y = np.random.default_rng(0), np.repeat(np.arange(77), 8)
+    X = random.standard_normal((77, 384))[y] / 2 + random.standard_normal((616, 384))
+    model = jaxlogreg.fit(X, y, l2=l2, scale="none")
+    assert optimality(X, y, model.coef, model.intercept, l2=l2) < 1e-10 and model.details["passes"] < 150
+
+
+@pytest.mark.parametrize("outlier", [1e5, 1e9, 1e12])
+def test_an_outlier_among_more_coefficients_than_a_hessian_allows(monkeypatch, outlier):
+    take_route(monkeypatch, "many coefficients")
+    X, y = problem(1000, 30, 10)
+    X[5, 7] = outlier
+    expected = jaxlogreg.fit(X, y, l2=1e-3, scale="none")
+    monkeypatch.setattr(plan, "MOST_COEFFICIENTS", 0)
+    model = jaxlogreg.fit(X, y, l2=1e-3, scale="none")
+    assert_allclose(model.coef, expected.coef, atol=1e-6)
+    assert_allclose(model.details["objective"], expected.details["objective"], rtol=1e-9)
+
+
+def test_similar_row_counts_of_a_larger_table_share_their_programs(compilations):
+    X, y = problem(61_000, 40)
+    for rows in (61_000, 58_123):
+        compilations.clear()
+        jaxlogreg.fit(X[:rows], y[:rows], l2=1e-3)
+    assert not compilations or jax.default_backend() != "cpu"
