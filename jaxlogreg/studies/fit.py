@@ -27,7 +27,7 @@ MOST_BASELINES = 100
 
 
 def fit(X: Any, y: Any = None, **settings: Any) -> Classifier:
-    """The exact minimum of Σ weight·(−log h[y]) / Σ weight + l1·‖w‖₁ + (l2/2)·‖w‖², in float64.
+    """The exact minimum of Σ weight·(−log h[y]) / Σ weight + l1·‖w‖₁ + (l2/2)·‖w‖².
 
     Args:
         X: An array, a sparse matrix, a data frame, a path, or the name of a built-in set.
