@@ -36,6 +36,7 @@ def test_examples_run_and_links_lead_somewhere(page, invoke):
     assert all((page.parent / link).exists() for link in re.findall(r"\]\(([^)#:]+)[)#]", text))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", WITH_DOCTESTS, ids=lambda path: path.name)
 def test_docstrings(path):
     module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))

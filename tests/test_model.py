@@ -98,6 +98,7 @@ def test_half_precision_keeps_class_numbers_apart(dtype):
     assert model.loss(model.zeros(2, 3000, dtype), X, y) == pytest.approx(np.log(3000), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_rows_of_labels_that_do_not_sum_to_one_are_no_labels_unless_they_have_no_weight():
     X = np.random.default_rng(0).standard_normal((30, 2)).astype("float32")
     labels, keys = np.eye(3)[np.arange(30) % 3], {"classes": 3, "l2": 0.1}

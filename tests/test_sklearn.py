@@ -12,6 +12,7 @@ from jaxlogreg.sklearn import LogisticRegression
 from tests.helpers import problem
 
 
+@pytest.mark.slow
 def test_check_estimator():
     results = check_estimator(LogisticRegression(), on_fail=None, on_skip=None)
     assert not {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"}

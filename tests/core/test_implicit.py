@@ -38,6 +38,7 @@ def score(classes):
     return function
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lasso", [False, True])
 @pytest.mark.parametrize("classes", [2, 3])
 def test_forward_and_reverse_derivatives_of_every_input(classes, lasso):
@@ -113,6 +114,7 @@ def test_second_derivatives_through_a_loop_of_fits():
     assert jax.grad(jax.grad(total))(0.1) == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_failed_fit_has_nan_derivatives_unless_it_is_masked_out():
     X, y = problem(60, 4)
     tables, labels = np.array([X, X, np.where(X > 2, np.nan, X)]), np.array([y, np.ones(60), y])

@@ -66,6 +66,7 @@ def test_one_hot_labels_and_many_blocks_change_nothing(monkeypatch):
     assert_allclose(core.solve(X, np.eye(3, dtype=bool)[y], classes=3).params.coef, whole.params.coef, atol=1e-12)
 
 
+@pytest.mark.slow
 @PRECISIONS
 def test_a_lasso_with_more_columns_than_rows(dtype, accuracy):
     X, y = problem(30, 90)
@@ -74,6 +75,7 @@ def test_a_lasso_with_more_columns_than_rows(dtype, accuracy):
     assert np.count_nonzero(solution.params.coef) < 30
 
 
+@pytest.mark.slow
 @PRECISIONS
 def test_real_columns_of_wildly_different_scales(dtype, accuracy):
     X, y = load_breast_cancer(return_X_y=True)
@@ -94,6 +96,7 @@ def test_timestamps_near_collinearity_and_outliers_are_fitted():
         assert_allclose(terms(core.solve(*with_last_row(row, rest[1:] @ row > 0)).params), rest, rtol=1e-7)
 
 
+@pytest.mark.slow
 @PRECISIONS
 def test_an_offset_that_rules_a_class_out_for_some_rows(dtype, accuracy):
     is_masked = (y == 0) & (np.arange(120) % 3 == 0)
@@ -106,6 +109,7 @@ def test_an_offset_that_rules_a_class_out_for_some_rows(dtype, accuracy):
     assert_allclose(harsh.params.coef, mild.params.coef, atol=accuracy)
 
 
+@pytest.mark.slow
 def test_float32_refuses_a_ridge_lost_in_rounding_but_not_a_lasso_on_a_large_column():
     copies = (1000 * X[:, [0, 0, 1, 2]]).astype("float32")
     assert not core.solve(copies, y, l2=0.01).converged and core.solve(copies / 1000, y, l2=0.01).converged
@@ -128,6 +132,7 @@ NO_ESTIMATE = {
 }
 
 
+@pytest.mark.slow
 @PRECISIONS
 def test_tables_with_no_estimate_are_nan_and_harm_no_other_fit(dtype, accuracy):
     tables, labels = map(np.array, zip((X, y), *NO_ESTIMATE.values(), strict=True))
@@ -137,6 +142,7 @@ def test_tables_with_no_estimate_are_nan_and_harm_no_other_fit(dtype, accuracy):
     assert_allclose(solutions.params.coef[0], PLAIN[1:], rtol=accuracy)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("penalty", ["l1", "l2"])
 def test_a_penalty_rescues_only_its_own_columns(penalty):
     def converges(name, strengths):
@@ -147,6 +153,7 @@ def test_a_penalty_rescues_only_its_own_columns(penalty):
     assert converges("complete separation", [1, 1, 1, 1]) and not converges("one class", [1, 1, 1, 1])
 
 
+@pytest.mark.slow
 def test_senseless_values_and_too_few_steps_give_no_answer():
     weightings = np.array([np.ones(120), -np.ones(120), np.zeros(120), np.r_[-1, np.ones(119)], y])
     assert jax.vmap(lambda each: core.solve(X, y, weights=each).converged)(weightings).tolist() == [True] + [False] * 4
@@ -156,6 +163,7 @@ def test_senseless_values_and_too_few_steps_give_no_answer():
     assert jax.vmap(lambda y: core.solve(X, y, l2=0.1, classes=3).converged)(labels).tolist() == [True] + [False] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_separation_is_decided_as_a_linear_program_decides_it(dtype):
     random = np.random.default_rng(0)
@@ -173,6 +181,7 @@ def test_separation_is_decided_as_a_linear_program_decides_it(dtype):
     assert 100 < sum(expected) < 200
 
 
+@pytest.mark.slow
 def test_nested_maps_agree_with_single_fits_on_a_cpu_and_lower_for_a_gpu():
     strengths, weightings = jnp.array([0.01, 0.1]), np.random.default_rng(0).random((3, 120))
 
@@ -217,6 +226,7 @@ def test_many_coefficients_and_few_rows_reach_the_optimum(dtype, accuracy, rows,
     assert not solve(y, 0.0).converged and not solve(y % (classes - 1), 1e-3).converged
 
 
+@pytest.mark.slow
 def test_a_lasso_with_more_coefficients_than_a_hessian_allows(monkeypatch):
     for_the_core = plan.for_the_core
     monkeypatch.setattr(plan, "for_the_core", lambda shape, *rest: for_the_core(shape._replace(outputs=1000), *rest))
@@ -225,6 +235,7 @@ def test_a_lasso_with_more_coefficients_than_a_hessian_allows(monkeypatch):
     assert optimality(X, y, *as_numpy(solution), 0.01, 0.01) < 1e-10 and (solution.params.coef == 0).any()
 
 
+@pytest.mark.slow
 def test_a_probe_of_77_classes_plans_little_memory():
     def loss(X, y):
         return jnp.sum(core.solve(X, y, l2=1e-3, classes=77).params.coef ** 2)
@@ -233,6 +244,7 @@ def test_a_probe_of_77_classes_plans_little_memory():
     assert jax.jit(jax.grad(loss)).lower(*shapes).compile().memory_analysis().temp_size_in_bytes < 0.1e9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("l2", [1e-6, 1e-8, 1e-13])
 def test_float32_under_a_weak_ridge_is_right_or_says_that_it_has_not_converged(l2):
     X, y = problem(300, 100, 12)

@@ -44,6 +44,7 @@ def test_with_plain_descent_the_lassos_step_is_the_proximal_one():
     assert_allclose(terms(run.params), point, rtol=1e-10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("optimizer", "l1"),
     [
@@ -78,6 +79,7 @@ def test_a_shuffled_epoch_uses_each_row_once():
     assert_allclose(run.params.coef, 2 * 1e-9 * 0.5 / 4, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_derivatives_of_the_rate_penalties_start_and_data():
     @jax.jit
     def outcome(given):

@@ -21,6 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::jaxlogreg.DataWarning")
 FRAME = pd.DataFrame({"x": [0.5, 1.5, 2.5, 3.5, 4.5, 5.5], "y": [0, 1, 0, 0, 1, 1]})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("separator", [",", "\t", " "])
 def test_lines_longer_than_a_csv_field_and_than_a_block(separator, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 2**16)

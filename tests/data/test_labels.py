@@ -76,6 +76,7 @@ def test_the_word_that_cost_a_label_its_row_is_named():
         fit({"x": X[:, 0]}, np.resize(["NA", "EU"], 200))
 
 
+@pytest.mark.slow
 def test_class_weights_are_row_weights_in_both_engines_and_in_a_saved_config():
     words, by_row = np.array(["no", "yes"])[y], {"weights": 1 + 4.0 * y, "weight_kind": "sampling", "scale": "none"}
     pd.DataFrame(X).add_prefix("x").assign(y=words).to_csv("rows.csv", index=False)

@@ -82,6 +82,7 @@ def test_what_columns_are_taken_for(frame):
     assert model.schema.target == "survived"
 
 
+@pytest.mark.slow
 def test_thousands_of_levels_stay_sparse():
     level = np.arange(20_000) % 3000
     frame = pd.DataFrame({"shop": [f"s{each}" for each in level], "y": level % 2})

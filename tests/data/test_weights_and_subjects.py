@@ -109,6 +109,7 @@ def test_a_few_named_patients_are_subjects_but_school_subjects_and_class_codes_a
     assert cross_validate(codes, "y", l2=[1], exclude=["class_id"]).origin.data.groups is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_repeats_with_no_subject_are_pointed_out_in_folds_and_validation_rows(form):
     X, y = form(SUBJECTS.filter(like="x").to_numpy()), SUBJECTS.y

@@ -99,6 +99,7 @@ def test_an_optimizer_that_is_adam_for_two_classes_says_so(name):
     assert_allclose(result.theta[0, 0], plain_loop(optax.adam(RATE, nesterov=name == "muon")), rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_line_search_holds_no_copy_of_the_rows_for_each_trial(monkeypatch):
     (X, y), sizes = problem(20_000, 50), []
 

@@ -147,6 +147,7 @@ def test_the_proximal_step_reaches_the_lasso_optimum(classes):
     assert np.array_equal(result.coef[0] == 0, exact.coef == 0) and (exact.coef == 0).any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [2, 3])
 def test_sparse_rows_train_as_dense_ones(classes):
     X, y = problem(90, 8, classes)

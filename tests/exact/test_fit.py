@@ -113,7 +113,7 @@ def test_a_new_row_count_or_strength_compiles_nothing(compilations, rows):
     assert not compilations
 
 
-@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("classes", [2, pytest.param(4, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("keys", [{}, {"l2": 0.01}, {"l1": 0.002}])
 @pytest.mark.parametrize("route", list(ROUTES)[1:])
 def test_every_route_reaches_one_answer(monkeypatch, route, classes, keys):
@@ -123,6 +123,7 @@ def test_every_route_reaches_one_answer(monkeypatch, route, classes, keys):
     assert_allclose(fit(X, y, **keys, **offset).theta, expected.theta, atol=2e-8)
 
 
+@pytest.mark.slow
 def test_a_fit_goes_on_while_it_makes_progress():
     X, y = problem(100, 1500)
     X = X.cumsum(1)
@@ -146,12 +147,14 @@ def stalling(monkeypatch):
     return problem(60, 30)
 
 
+@pytest.mark.slow
 def test_a_stalled_fit_is_no_answer(stalling):
     for verb in (fit, jaxlogreg.path, jaxlogreg.cross_validate):
         with pytest.raises(jaxlogreg.ConvergenceError, match=r"stopped making progress after \d+ passes"):
             verb(*stalling, l2=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("verb", [jaxlogreg.path, jaxlogreg.cross_validate])
 def test_one_stalled_strength_does_not_discard_a_path(stalling, verb):
     with pytest.warns(jaxlogreg.DataWarning, match="no answer at 'l2 = 0.001'"):

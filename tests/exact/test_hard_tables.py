@@ -27,6 +27,7 @@ def errors(model):
     return np.asarray(model.summary()["std_error"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1e4, 1e8, 1e13])
 @pytest.mark.parametrize("direction", [[1, 0, 0], [1, 1, 0], [1, -2, 3]])
 def test_a_huge_outlier_on_its_own_side_changes_nothing(size, direction):
@@ -61,6 +62,7 @@ def assert_optimal_beside_a_timestamp(X, y, coef, intercept, l2):
     assert optimality((X - origin) / units, y, coef * units, intercept + coef @ origin, l2=l2 / units**2) < 2e-9
 
 
+@pytest.mark.slow
 def test_three_classes_and_a_ridge_beside_an_unscaled_timestamp(route):
     X, y = with_a_timestamp(300)
     found = path(X, y, l2=np.geomspace(1, 1e-6, 50 if route == "newton" else 5), scale="none")
@@ -87,6 +89,7 @@ def test_the_later_of_collinear_terms_is_dropped_and_named(extra):
     assert "'x4'" in repr(model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("overlap", [1e-2, 1e-5, 1e-7])
 def test_barely_overlapping_classes_are_not_separated(overlap):
     x = np.r_[-np.arange(1, 21), overlap, -overlap, np.arange(1, 41)]
@@ -96,6 +99,7 @@ def test_barely_overlapping_classes_are_not_separated(overlap):
     assert model.coef[0] == pytest.approx(np.log(2 / overlap), rel=0.02)
 
 
+@pytest.mark.slow
 def test_quasi_separation_names_only_its_terms_and_the_remedies():
     rare = np.isin(np.arange(300), np.flatnonzero(y)[:2])
     for column in (rare, ~rare):
@@ -117,6 +121,7 @@ def test_separation_is_decided_as_a_full_linear_program_decides_it(seed, rows, w
         assert fit(X, y).residual < 1e-9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [100, 1e6])
 def test_firth_is_not_caught_by_the_minimum_that_an_outlier_makes(size):
     model = fit(np.r_[X, [[size, 0, 0]]], np.r_[y, PLAIN.params[1] > 0], firth=True)
@@ -129,6 +134,7 @@ def test_a_column_that_varies_only_by_rounding_is_constant():
     assert abs(fit(np.c_[X, ones], y, l2=0.01).coef[3]) < 1e-9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("penalty", [{"l2": 0.01}, {"l1": 0.01}])
 def test_penalised_fits_beside_huge_rows(penalty):
     keys = {name: strength * 300 / 301 for name, strength in penalty.items()} | {"scale": "none"}
@@ -143,6 +149,7 @@ def test_penalised_fits_beside_huge_rows(penalty):
     assert_allclose(terms(huge), terms(mild), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_one_separated_class_of_three_and_one_class():
     with pytest.raises(SeparationError, match="x2"):
         fit(X, np.where(X[:, 1] > 1, 2, y))
@@ -159,6 +166,7 @@ def test_a_weak_lasso_on_rescaled_copies_of_columns_takes_few_passes():
     assert optimality(X, y, model.coef, model.intercept, l1=1e-6) < 1e-9 and model.details["passes"] < 15
 
 
+@pytest.mark.slow
 @given(st.tuples(*[st.integers(1, 1000)] * 3), st.integers(3, 11))
 def test_a_table_of_very_rare_events_has_its_odds_ratio(counts, decades):
     exposed_cases, exposed_others, cases = counts

@@ -24,6 +24,7 @@ def embeddings():
     return workloads.embeddings(1200, 96, 20)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("tol", "dtypes"), [(1e-6, ("float32",)), (None, ("float32", "float64"))])
 def test_float64_is_used_only_for_the_digits_that_tol_asks_for(monkeypatch, embeddings, tol, dtypes):
     calls = watch(monkeypatch, methods, "compiled_solve")
@@ -56,6 +57,7 @@ def test_half_precision_is_read_where_it_lies_and_gives_the_fit_of_its_exact_val
     assert peak < X.nbytes
 
 
+@pytest.mark.slow
 def test_thousands_of_classes_hold_nothing_for_their_pairs(monkeypatch):
     monkeypatch.setattr(passes, "join_pairs", None)
     X, y = workloads.embeddings(3 * 2500, 8, 2500)

@@ -28,6 +28,7 @@ def violation(rows, labels, coef, l1=0.0, l2=0.0):
     return np.abs(np.where(coef != 0, gradient + l1 * np.sign(coef), gradient - np.clip(gradient, -l1, l1))).max()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", [*ROUTES, "sparse"])
 @pytest.mark.parametrize(
     ("classes", "penalty"), [(2, {}), (3, {}), (3, {"l2": 0.01}), (2, {"l1": 0.03}), (3, {"l1": 0.02})]
@@ -54,6 +55,7 @@ def test_errors_and_the_likelihood_are_those_of_statsmodels_and_the_saved_model_
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{}, {"firth": True}, {"groups": np.arange(150) // 5}, {"class_weight": "balanced"}])
 @pytest.mark.parametrize("near", [1, 1e-5])
 def test_a_column_of_ones_is_the_intercept_in_every_kind_of_inference(keys, near):
@@ -79,6 +81,7 @@ def test_standard_scaling_divides_but_does_not_centre():
     assert not path.coef[0].any() and path.coef[1].any() and not path.intercept.any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [2, 3])
 def test_a_sweep_descends_to_the_minimum_without_an_intercept(classes):
     labels, keys = problem(150, 4, classes)[1], {"batch_size": "full", "epochs": 400, "scale": "none", "init": "normal"}

@@ -36,6 +36,7 @@ def save_export(client, request):
     return Path("downloads", answer["config"])
 
 
+@pytest.mark.slow
 def test_each_of_several_exports_to_one_folder_repeats_its_own_training(client):
     points = client.post("/api/generate", json=GENERATION).json()["points"]
     first = TRAINING | {"points": points}
@@ -46,6 +47,7 @@ def test_each_of_several_exports_to_one_folder_repeats_its_own_training(client):
         np.testing.assert_allclose(jaxlogreg.run(config, f"run-{number}").best.theta[0], last[:3], rtol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("origin", "first_lines"),
     [

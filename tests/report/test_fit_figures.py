@@ -142,6 +142,7 @@ def test_a_japanese_name_wraps_by_its_drawn_width_and_others_between_words():
     )
 
 
+@pytest.mark.slow
 def test_a_lasso_names_only_its_survivors_and_a_crowded_confusion_matrix_has_a_scale():
     X, y = problem(columns=2)
     result = jaxlogreg.cross_validate(np.c_[X, np.random.default_rng(1).standard_normal((200, 12))], y, l1="auto")

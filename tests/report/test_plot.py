@@ -34,6 +34,7 @@ RESULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("main", RESULTS)
 def test_a_result_draws_the_figures_of_its_report_with_nothing_clipped(main):
     result = RESULTS[main]()

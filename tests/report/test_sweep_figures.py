@@ -59,6 +59,7 @@ def test_when_every_trial_diverges_the_figure_is_the_blow_up():
     assert legend(axes) == ["rate 30 (diverged)", "rate 100 (diverged)"]
 
 
+@pytest.mark.slow
 def test_a_sweep_of_one_rate_shows_the_setting_that_was_swept():
     result = jaxlogreg.sweep(X, y, learning_rate=0.1, batch_size=[64, "full", 8], l2=0.01, epochs=5)
     axes, gaps = axes_of(result), result.gaps["late_gap"].to_pylist()

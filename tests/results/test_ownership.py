@@ -34,6 +34,7 @@ def through_pickle(result):
     return pickle.loads(pickle.dumps(result))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [np.array, np.asfortranarray, np.float32, sparse.csr_array])
 @pytest.mark.parametrize("rows", [200, 12_000])
 def test_a_sweeps_tables_never_read_the_matrix_again_and_its_figures_refuse_a_changed_one(form, rows):

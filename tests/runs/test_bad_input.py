@@ -78,6 +78,7 @@ def test_python(X, y, keys, message, compilations):
     assert not compilations
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [

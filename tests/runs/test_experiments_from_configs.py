@@ -90,6 +90,7 @@ def trained(monkeypatch):
     return rates
 
 
+@pytest.mark.slow
 def test_several_data_sets_give_what_each_gives_alone_in_one_folder():
     heard = []
     result = jaxlogreg.run(write(SETS), "out", progress=heard.append)
@@ -197,6 +198,7 @@ def test_a_mistake_in_an_own_file_is_named(code, message):
         jaxlogreg.run(config)
 
 
+@pytest.mark.slow
 def test_a_function_from_python_runs_but_never_replaces_a_run():
     Path("a.toml").write_text('[data]\nsource = "two_clusters"\n[train]\nepochs = 3')
     first, second = (jaxlogreg.run("a.toml", optimizer=lambda rate, by=by: optax.sgd(by * rate)) for by in (1, 2))
@@ -206,6 +208,7 @@ def test_a_function_from_python_runs_but_never_replaces_a_run():
         jaxlogreg.run("a.toml", first.folder, resume=True, optimizer=lambda rate: optax.sgd(rate))
 
 
+@pytest.mark.slow
 def test_more_rates_and_seeds_train_only_the_new_trials_and_equal_one_whole_run(trained, monkeypatch):
     folder = jaxlogreg.run(one_set()).folder
     with pytest.raises(InputError, match="To add to it, pass --resume"):
@@ -223,6 +226,7 @@ def test_more_rates_and_seeds_train_only_the_new_trials_and_equal_one_whole_run(
     assert_alike(jaxlogreg.load_run(folder), whole)
 
 
+@pytest.mark.slow
 def test_a_further_data_set_leaves_the_others_as_they_are(trained):
     jaxlogreg.run(write(), "out")
     near, _ = snapshot("out/data_sets"), trained.clear()
@@ -233,6 +237,7 @@ def test_a_further_data_set_leaves_the_others_as_they_are(trained):
         jaxlogreg.run(write(), "out", resume=True)
 
 
+@pytest.mark.slow
 def test_any_other_change_is_refused_and_a_failed_extension_loses_nothing():
     jaxlogreg.run(one_set(), "out")
     before = snapshot("out")
@@ -250,6 +255,7 @@ def test_any_other_change_is_refused_and_a_failed_extension_loses_nothing():
     assert len(jaxlogreg.run(one_set(seeds=(0, 1, 3)), "out", resume=True).trials) == 18
 
 
+@pytest.mark.slow
 def test_a_failed_extension_of_several_data_sets_leaves_the_finished_run_whole():
     opened = jaxlogreg.run(write(SETS), "out")
     before = snapshot("out")
@@ -263,6 +269,7 @@ def test_a_failed_extension_of_several_data_sets_leaves_the_finished_run_whole()
         opened.table("curves")
 
 
+@pytest.mark.slow
 def test_a_run_on_one_data_set_can_gain_another(trained):
     model = jaxlogreg.run(one_set(), "out").best
     trained.clear()
@@ -274,6 +281,7 @@ def test_a_run_on_one_data_set_can_gain_another(trained):
     assert trained == [0.3] * 3
 
 
+@pytest.mark.slow
 def test_a_data_set_may_hold_tables_and_a_shared_key_need_serve_only_one():
     own = 'class_weight = { "0" = 2 }\nlearning_rate = { log = [0.01, 1], count = 3 }\noptimizer = "adam"'
     text = (

@@ -47,6 +47,7 @@ def test_a_column_that_has_no_text_cannot_be_kept(invoke):
         invoke("predict", "model.json", "spans.parquet", "--keep", "span")
 
 
+@pytest.mark.slow
 def test_verify_gives_its_notes_on_the_data_as_plain_lines(invoke):
     FRAME.assign(id=range(60)).to_csv("rows.csv", index=False)
     assert invoke("verify", "rows.csv", "--target", "y").err.startswith("Left out (identifier): 'id'.")

@@ -24,6 +24,7 @@ RESULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RESULTS)
 def test_any_result_saves_its_folder_and_overwrites_no_other(name):
     result = RESULTS[name]()
@@ -37,6 +38,7 @@ def test_any_result_saves_its_folder_and_overwrites_no_other(name):
         jaxlogreg.fit(X[:60], y[:60]).save("run")
 
 
+@pytest.mark.slow
 def test_a_saved_config_repeats_the_run_or_refuses_to(invoke):
     result = jaxlogreg.sweep("two_clusters", optimizer="adam", b1=[0.5, 0.9], steps=20)
     assert np.array_equal(jaxlogreg.run(result.save("first") / "config.toml").coef, result.coef)
@@ -50,6 +52,7 @@ def test_a_pickled_model_carries_no_rows():
     assert len(pickle.dumps(jaxlogreg.fit(*problem(5000, 2)))) < 5000
 
 
+@pytest.mark.slow
 def test_compare_shows_what_differs_the_scores_and_the_curves(invoke):
     runs = {
         name: jaxlogreg.sweep("two_clusters", learning_rate=[0.1, 1], batch_size=size)

@@ -51,6 +51,7 @@ def answer(request):
     return of
 
 
+@pytest.mark.slow
 def test_default_fits_compare_by_aic_and_those_without_one_are_named(fit, answer):
     for columns in ("a", "ab", "abc"):
         fit(columns, columns)

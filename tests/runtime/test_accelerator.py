@@ -21,6 +21,7 @@ THINNED = sparse.csr_array(X * (np.abs(X) > 0.7))
 WIDE = sparse.random_array((200, 1300), density=0.03, rng=0, format="csr")
 
 
+@pytest.mark.slow
 def test_every_engine_gives_the_answers_of_the_cpus_layout(monkeypatch):
     def answers():
         # Its folds have different numbers of rows, and of steps in an epoch.
@@ -78,6 +79,7 @@ def test_the_device_shuffles_every_row_once_in_each_epoch_and_afresh(monkeypatch
     assert len(orders) == 16
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_a_similar_row_count_compiles_nothing(monkeypatch, compilations, form):
     as_accelerator(monkeypatch)
@@ -99,6 +101,7 @@ def test_the_counts_hold_on_two_virtual_devices():
     assert done.returncode == 0, done.stdout
 
 
+@pytest.mark.slow
 def test_on_cuda_only_the_steps_of_descent_follow_jaxs_precision(monkeypatch):
     as_accelerator(monkeypatch)
     programs, call = {}, runtime_programs._Guarded.__call__

@@ -31,6 +31,7 @@ def test_help_imports_nothing_heavy(arguments):
     assert "typer" in modules and not modules & HEAVY
 
 
+@pytest.mark.slow
 def test_a_command_imports_only_what_it_uses():
     unused = {"optax", "pandas", "jaxlogreg.descent", "jaxlogreg.studies.sweeps", "jaxlogreg.verification"}
     modules = imported_by("from jaxlogreg.cli import main; main()", *FIT, "--out", "run")
@@ -71,6 +72,7 @@ def test_a_sign_that_stdout_cannot_encode_is_spelt_out():
     assert done.returncode == 0 and "\\u2212" in done.stdout, done.stderr
 
 
+@pytest.mark.slow
 def test_a_broken_entry_of_the_compilation_cache_is_replaced_in_silence(tmp_path):
     own_cache = {"XDG_CACHE_HOME": str(tmp_path)}
     command(*FIT, env=own_cache)

@@ -79,6 +79,7 @@ def cpu_only(monkeypatch):
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
 
 
+@pytest.mark.slow
 def test_after_a_fit_a_child_refuses_what_would_hang_and_does_the_rest():
     outcomes = in_a_forked_pool(FITTED, NEED_JAX + NEED_NO_JAX)
     for expression in NEED_JAX:
@@ -91,6 +92,7 @@ def test_a_parent_that_started_jax_for_itself_is_noticed():
     assert "spawn" in outcome
 
 
+@pytest.mark.slow
 def test_the_child_of_a_parent_that_only_imported_can_fit():
     everything = "[getattr(jaxlogreg, name) for name in jaxlogreg.__all__]"
     (slope,) = in_a_forked_pool(everything, ["jaxlogreg.fit(X, y).coef.item()"]).values()

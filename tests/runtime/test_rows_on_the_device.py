@@ -46,6 +46,7 @@ VERBS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("verb", VERBS)
 def test_a_jax_array_gives_the_same_answer_and_only_samples_of_it_reach_the_host(monkeypatch, fetched, verb):
     monkeypatch.setattr(repeats, "COMPARED_ROWS", 1000)
@@ -63,6 +64,7 @@ def test_a_gap_in_a_jax_array_is_refused_with_its_row():
         jaxlogreg.fit(jnp.asarray(X).at[7, 2].set(jnp.nan), y)
 
 
+@pytest.mark.slow
 def test_the_rows_are_sent_once_and_the_waits_do_not_grow_with_the_strengths_folds_or_passes(monkeypatch):
     change_plan(monkeypatch, lambda shape, chosen: chosen._replace(segments=1))  # as for a table that fills the card
     sent = watch(monkeypatch, jax, "device_put")
@@ -80,6 +82,7 @@ def test_the_rows_are_sent_once_and_the_waits_do_not_grow_with_the_strengths_fol
     assert set(uploads) == {1} and len(set(fetches)) == 1 and passes[-1] > passes[0]
 
 
+@pytest.mark.slow
 def test_a_sweep_sends_its_rows_once_and_its_waits_do_not_grow_with_the_rates_or_steps(monkeypatch):
     sent, waits, found = watch(monkeypatch, jax, "device_put"), watch(monkeypatch, jax, "device_get"), []
     for rates, epochs in ((2, 1), (8, 1), (2, 8)):
@@ -101,6 +104,7 @@ def test_rows_beyond_the_devices_memory_are_streamed_and_only_a_part_stays(monke
     assert X.nbytes / 4 < kept <= X.nbytes / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{}, {"l2": 1e-3}, {"l1": 1e-3}])
 def test_a_device_with_no_float64_hands_the_last_digits_to_the_host(monkeypatch, keys):
     take_route(monkeypatch, "large")

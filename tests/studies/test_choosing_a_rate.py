@@ -27,6 +27,7 @@ def test_the_best_rate_hardly_moves_with_the_split(tumours):
     assert np.ptp(np.log10(rates), axis=0).max() < 0.6
 
 
+@pytest.mark.slow
 def test_labels_and_advice_are_true_to_the_gap(tumours):
     result = tumours[0]
     trials = result.gaps.to_pandas().assign(excess=lambda table: table.gap / table.optimum)
@@ -89,6 +90,7 @@ def test_a_first_step_that_overshoots_does_not_rule_out_the_best_rate():
     assert result.statuses == ["slow", "slow", "slow", "unstable"] and result.chosen.rate == 1
 
 
+@pytest.mark.slow
 def test_one_more_row_hardly_moves_the_advice():
     keys = {"optimizer": ["sgd", "adam"], "learning_rate": "auto", "seed": [0, 1, 2], "l2": 1e-3, **ALL_ROWS}
     tables = [jaxlogreg.sweep(X[:rows], y[:rows], **keys).rates.to_pandas() for rows in (256, 257, 270)]
@@ -211,6 +213,7 @@ def test_skewed_weights_do_not_bias_the_sampled_gap():
     assert result.curves["gap"][-1].as_py() == pytest.approx(result.final_gaps[0], rel=0.05)
 
 
+@pytest.mark.slow
 def test_the_gap_from_a_sample_is_right_to_a_tenth_despite_a_rare_level_and_heavy_tails():
     random = np.random.default_rng(0)
     X = np.c_[random.standard_normal((60_000, 3)), random.standard_t(2.5, 60_000), np.arange(60_000) < 15]
@@ -248,6 +251,7 @@ def test_one_slow_rate_beside_another_swept_setting_is_not_recommended():
     assert "Only one rate was tried" in jaxlogreg.sweep(X, y, learning_rate=1e-3, l2=[1e-3, 1e-2], epochs=10).answer
 
 
+@pytest.mark.slow
 def test_getting_every_row_right_is_no_separation_for_a_smoothed_loss_or_by_an_offset():
     def smoothed(z, label):
         return optax.sigmoid_binary_cross_entropy(z, 0.1 + 0.8 * label)

@@ -76,12 +76,14 @@ def test_the_level_holds_for_few_groups_and_skewed_weights(simulate, settings):
     assert false_positive_rate(simulate, fits=600, **settings) == pytest.approx(0.05, abs=0.025)
 
 
+@pytest.mark.slow
 def test_a_bootstrap_of_few_groups_covers_the_truth():
     tables = (with_few_groups(8)(np.random.default_rng(seed)) for seed in range(100))
     bounds = np.array([bootstrap(table, "y", replicates=200).intervals()[:, 0, 1] for table in tables])
     assert np.mean(bounds.prod(1) < 0) > 0.92
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("simulate", "right", "naive"),
     [

@@ -47,6 +47,7 @@ def test_each_distinct_trial_comes_once_in_the_order_given(rates):
     assert [trial["learning_rate"] for trial in grid(settings)] == list(dict.fromkeys(np.concatenate(rates)))
 
 
+@pytest.mark.slow
 def test_two_functions_of_one_name_stay_apart_and_an_own_keyword_keeps_its_meaning():
     grids = [
         {"optimizer": lambda rate, warmup=2: optax.sgd(rate * warmup)},

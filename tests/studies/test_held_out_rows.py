@@ -47,6 +47,7 @@ def test_own_test_rows_are_scored_and_never_trained_on(form):
         assert model.details["test"][name] == pytest.approx(score(name, HELD[1], expected.predict_proba(HELD[0])))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", [*METRICS, "auc", "log_loss"])
 def test_validation_rows_are_the_one_fold_and_the_metric_chooses(metric):
     result = jaxlogreg.cross_validate(X, y, validation=HELD, l2=STRENGTHS, metric=metric, scale="none")

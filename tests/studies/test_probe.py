@@ -79,6 +79,7 @@ def test_large_columns_of_noise_do_not_end_the_search_before_small_ones_are_fitt
     assert jaxlogreg.probe(rows, labels, validation=0.3).best.details["test"]["accuracy"] > 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ROUTES)
 def test_many_targets_share_their_passes_and_each_gets_its_own_optimum(route, monkeypatch):
     take_route(monkeypatch, route)
@@ -175,6 +176,7 @@ def test_without_validation_rows_no_model_is_the_best_and_all_are_saved():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [jnp.asarray, sparse.csr_array, "accelerator"])
 def test_other_kinds_of_matrix_give_the_same_probe(form, monkeypatch):
     expected = jaxlogreg.probe(X, y, test=TEST, metric="log_loss").scores

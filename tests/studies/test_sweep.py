@@ -82,6 +82,7 @@ def test_a_large_tables_optimum_is_as_exact_as_its_gaps_need(classes, keys):
     np.testing.assert_allclose(result.final_gaps, true_gaps, rtol=0.03)
 
 
+@pytest.mark.slow
 def test_past_the_bound_on_its_work_a_sweep_says_so_and_chooses_by_held_out_rows(monkeypatch):
     monkeypatch.setattr(optimum, "LEAST_COST", 0)
     result = jaxlogreg.sweep(*problem(8000, 100, 10), learning_rate=[0.01, 0.1], batch_size=256, epochs=1, l2=1e-6)

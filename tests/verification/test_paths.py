@@ -27,6 +27,7 @@ def failures(report):
     return " | ".join(f"{check.dtype} {check.check}" for check in report.checks if not check.passed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("loss", "derivative", "where"),
     [
@@ -94,6 +95,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", FAULTS)
 def test_a_fault_planted_in_each_path_is_caught_there(path, monkeypatch):
     (owner, name, plant), compare = FAULTS[path]
@@ -109,6 +111,7 @@ def test_a_fault_planted_in_each_path_is_caught_there(path, monkeypatch):
     assert path in failed and (path == "minibatch" or failed == {path})
 
 
+@pytest.mark.slow
 def test_verify_prints_a_dozen_lines_with_real_values_for_every_path(invoke):
     lines = invoke("verify").out.splitlines()
     assert len(lines) <= 14 and "checks passed on" in lines[-1]
