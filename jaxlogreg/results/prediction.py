@@ -3,7 +3,7 @@
 Each row is read once, so the work is done where the rows are: on the host, unless they are a JAX array.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
@@ -23,6 +23,7 @@ from jaxlogreg.model import Params
 from jaxlogreg.runtime import batched, programs
 from jaxlogreg.runtime.design import Design, Theta
 from jaxlogreg.runtime.placement import Placement, on_the_host
+from jaxlogreg.runtime.threads import in_threads, worth_sharing
 
 BLOCK_LOGITS, LEAST_BLOCK_ROWS = 2**13, 128
 MOST_BLOCK_LOGITS = 2**22  # of one product
@@ -40,7 +41,7 @@ class Judged(NamedTuple):
 
 def logits(design: Design, theta: Theta, rows: np.ndarray) -> np.ndarray:
     """The logits (rows, outputs) of ascending rows, from whichever processes hold them."""
-    found = [np.asarray(z)[:, : len(part)] for part, z in _in_blocks(design, theta, design.local(rows))]
+    found = _in_blocks(lambda part, z: np.asarray(z)[:, : len(part)], design, theta, design.local(rows))
     return design.from_all(np.concatenate(found, 1).T if found else np.empty((0, len(theta))))
 
 
@@ -52,12 +53,14 @@ def judged(design: Design, thetas: Theta, rows: np.ndarray, labels: Observed, th
     mine, (models, outputs, terms) = design.local(rows), thetas.shape
     labels = labels.take(np.searchsorted(rows, design.held.start) + np.arange(len(mine)))
     kernel = batched.compiled(_judge_models, Placement.current().has_cpu_layout and models * outputs <= FEW_OUTPUTS)
-    found = [np.empty((0, models, len(Judged._fields)))]
-    for part, z in _in_blocks(design, thetas.reshape(-1, terms), mine):
+
+    def of_block(part: range, z: Any) -> np.ndarray:
         own = jax.tree.map(partial(_padded, part, z.shape[1]), labels)
         with jax.enable_x64(True), nullcontext() if isinstance(z, Array) else on_the_host():
-            found.append(np.asarray(kernel(z, own, threshold, programs.Fixed(models))).T[: len(part)])
-    return _as_judged(design.from_all(np.concatenate(found)).T)
+            return np.asarray(kernel(z, own, threshold, programs.Fixed(models))).T[: len(part)]
+
+    found = _in_blocks(of_block, design, thetas.reshape(-1, terms), mine)
+    return _as_judged(design.from_all(np.concatenate([np.empty((0, models, len(Judged._fields))), *found])).T)
 
 
 def judged_logits(logits: np.ndarray, y: np.ndarray, threshold: float) -> Judged:
@@ -88,8 +91,10 @@ def _padded(part: range, size: int, values: np.ndarray) -> np.ndarray:
     return batched.padded(values[part.start : part.stop], size, float)
 
 
-def _in_blocks(design: Design, theta: Theta, rows: np.ndarray) -> Iterator[tuple[range, Any]]:
-    """Places among these rows of the matrix, with their logits (outputs, size), in which any further rows are spare."""
+def _in_blocks(
+    use: Callable[[range, Any], np.ndarray], design: Design, theta: Theta, rows: np.ndarray
+) -> list[np.ndarray]:
+    """`use` is given a block's places among these rows, and its logits (outputs, size), which may have spare rows."""
     most = power_of_two_under(MOST_BLOCK_LOGITS // max(len(theta), design.width if design.is_on_device else 1))
     is_on_device = design.is_on_device and Placement.current().has_float64
     size = min(rounded_up(len(rows) + 1) if is_on_device else design.block_rows, most)
@@ -97,14 +102,18 @@ def _in_blocks(design: Design, theta: Theta, rows: np.ndarray) -> Iterator[tuple
         size = min(size, rounded_up(len(rows) + 1, LEAST_BLOCK_ROWS, sizes_an_octave=2))
     with jax.enable_x64(True):
         params = jax.device_put(unpack(theta)) if is_on_device else unpack(theta)
-    for start in range(0, len(rows), size):
+
+    def of_block(start: int) -> np.ndarray:
         part = rows[start : start + size]
         with jax.enable_x64(True):
             if is_on_device:
                 z = _logits_of_rows(params, design.on_device, batched.padded(part, size))
             else:
                 z = _on_the_host(params, design.matrix[part], size)
-        yield range(start, start + len(part)), z
+        return use(range(start, start + len(part)), z)
+
+    threads = 1 if is_on_device else worth_sharing(len(rows) * (design.width + len(theta)))
+    return in_threads(of_block, range(0, len(rows), size), threads)
 
 
 @programs.jit
