@@ -30,7 +30,8 @@ def experiment(epochs: int = 200_000) -> Findings:
     angles = np.degrees(np.arccos(np.clip(weights @ widest / norms / np.linalg.norm(widest), -1, 1)))
 
     figure, (left, right) = panels(2)
-    measured, steps = ({"1 / margin": np.linalg.norm(widest)}, np.unique(np.geomspace(1, epochs, 300).astype(int)))
+    measured = {"1 / margin": np.linalg.norm(widest)}
+    steps = np.unique(np.geomspace(1, epochs, 300).astype(int))
     for rate, colour, dashes, norm, angle in zip(
         RATES, (BLUE, ORANGE, GREEN), ("-", "--", "-."), norms, angles, strict=True
     ):

@@ -21,7 +21,8 @@ def five_class_path() -> None:
 
 
 def weak_lasso() -> None:
-    data, others = workloads.thinly_filled(400, 1500), scikit_learn("liblinear") | foreign("adelie", "glmnet")
+    data = workloads.thinly_filled(400, 1500)
+    others = scikit_learn("liblinear") | foreign("adelie", "glmnet")
     compare("weak lasso", data, jaxlogreg.fit, others, l1=workloads.lasso_strengths(*data, 1e-4)[-1])
 
 
@@ -39,7 +40,8 @@ def many_classes() -> None:
             seconds, fits = timing.with_the_better_threads(
                 partial(peers.scikit_learn_path, *first, None, cv.l2, solver)
             )
-        name, reached = f"LogisticRegressionCV {solver} (1 of 5, × 5)", workloads.residual(*first, *fits, l2=cv.l2)
+        name = f"LogisticRegressionCV {solver} (1 of 5, × 5)"
+        reached = workloads.residual(*first, *fits, l2=cv.l2)
         timing.row(name, FOLDS * seconds, FOLDS * seconds / ours, f"{reached:.0e}")
 
 

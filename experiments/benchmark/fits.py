@@ -53,7 +53,8 @@ def ridge_path() -> None:
 
 
 def lasso_path() -> None:
-    data, others = workloads.correlated(100_000, 100, nonzero=20), {"glum": peers.glum} | foreign("adelie", "glmnet")
+    data = workloads.correlated(100_000, 100, nonzero=20)
+    others = {"glum": peers.glum} | foreign("adelie", "glmnet")
     compare_cross_validation("lasso path", data, others, l1=workloads.lasso_strengths(*data, 1e-3))
 
 

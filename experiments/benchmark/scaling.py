@@ -96,7 +96,8 @@ def beyond_memory() -> None:
     timing.heading("beyond memory", "5,000,000 × 100 from", "Cold s", "Peak GB", "Largest difference in a coefficient")
     with tempfile.TemporaryDirectory() as name:
         (folder := Path(name)).joinpath("parts").mkdir()
-        stored, labels = (np.lib.format.open_memmap(folder / "X.npy", "w+", float, (LARGE_PARTS * PART_ROWS, 100)), [])
+        stored = np.lib.format.open_memmap(folder / "X.npy", "w+", float, (LARGE_PARTS * PART_ROWS, 100))
+        labels = []
         for part in range(LARGE_PARTS):
             X, y = workloads.correlated(PART_ROWS, 100, seed=part)
             stored[part * PART_ROWS : (part + 1) * PART_ROWS] = X

@@ -100,7 +100,9 @@ def sorted_by_label(data: Data) -> Data:
 def residual(X: Any, y: np.ndarray, coef: Any, intercept: Any, l1: Any = 0.0, l2: Any = 0.0) -> float:
     """The largest component of the least subgradient, over one fit or over a fit for each strength."""
     outputs, columns = y.max() + 1 if y.max() > 1 else 1, X.shape[1]
-    coef, l1, l2 = np.reshape(coef, (-1, outputs, columns)), np.reshape(l1, (-1, 1, 1)), np.reshape(l2, (-1, 1, 1))
+    coef = np.reshape(coef, (-1, outputs, columns))
+    l1 = np.reshape(l1, (-1, 1, 1))
+    l2 = np.reshape(l2, (-1, 1, 1))
     X = X if sparse.issparse(X) else np.asarray(X, float)
     logits = (X @ coef.reshape(-1, columns).T + np.ravel(intercept)).reshape(len(y), -1, outputs)
     errors = (

@@ -72,7 +72,8 @@ def step(
     has_intercept: bool = True,
 ) -> State:
     """Move by the optimizer's update. It is offered the objective too, which line searches and Polyak steps need."""
-    params, batch_loss = state.params, batch_loss if has_intercept else with_intercept_held(batch_loss)
+    params = state.params
+    batch_loss = batch_loss if has_intercept else with_intercept_held(batch_loss)
     value, slope = objective_and_slope(params, batch_loss, penalty)
     optimizer = optax.with_extra_args_support(optimizer)
     extras = _extra_arguments(optimizer, state.memory, value, slope, _as_function(batch_loss, penalty))
@@ -88,7 +89,8 @@ def step(
 
 def answer(state: State) -> Params:
     """The parameters to score and keep. A schedule-free optimizer takes its gradients at a different point."""
-    params, averaging = (state.average or state).params, part_of(state.memory, optax.contrib.ScheduleFreeState)
+    params = (state.average or state).params
+    averaging = part_of(state.memory, optax.contrib.ScheduleFreeState)
     if averaging is not None:
         params = optax.contrib.schedule_free_eval_params(averaging, params)
     return params._replace(intercept=params.intercept.reshape(params.coef.shape[:-1]))

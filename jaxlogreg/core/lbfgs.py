@@ -59,17 +59,17 @@ class Lbfgs:
 
 
 def _no_memory(method: Lbfgs, weightings: int, dtype: str, start: ByTerm) -> Memory:
-    by_term, by_trial = (
-        jnp.zeros((method.pairs, *start.shape), dtype),
-        jnp.zeros((method.pairs, len(start), 1, 1), dtype),
-    )
+    by_term = jnp.zeros((method.pairs, *start.shape), dtype)
+    by_trial = jnp.zeros((method.pairs, len(start), 1, 1), dtype)
     pairs = Pairs(by_term, by_term, by_trial, newest=jnp.int32(0), scale=jnp.ones((len(start), 1, 1), dtype))
     blank = preconditioner.blank(start.shape, weightings, method.has_correlations, dtype)
     return Memory(pairs, blank, refresh.no_curvature(start))
 
 
 def _propose(pairs: Pairs, current: Preconditioner, state: State, penalty: Penalty) -> tuple[ByTerm, Pairs]:
-    slope, change, free = penalty.least_subgradient(state.gradient, state.theta), state.gradient_change, None
+    slope = penalty.least_subgradient(state.gradient, state.theta)
+    change = state.gradient_change
+    free = None
     if penalty.l1 is not None:
         change = jnp.where((state.move != 0) | (penalty.l1 == 0), change, 0)
         free = penalty.free_terms(slope, state.theta)

@@ -104,7 +104,8 @@ def bfgs_update(hessians: Hessians, moves: Float[Array, "trials size"], changes:
     products = jnp.sum(hessians * moves[:, None, :], 2)
     found, expected = (jnp.sum(moves * each, 1, keepdims=True) for each in (changes, products))
     is_sound = (found > SOUND_CURVATURE * expected) & (expected > 0)
-    gained, lost = jnp.where(is_sound, changes * found**-0.5, 0), jnp.where(is_sound, products * expected**-0.5, 0)
+    gained = jnp.where(is_sound, changes * found**-0.5, 0)
+    lost = jnp.where(is_sound, products * expected**-0.5, 0)
     return hessians + gained[:, :, None] * gained[:, None, :] - lost[:, :, None] * lost[:, None, :]
 
 

@@ -361,7 +361,8 @@ def _segments(shape: Shape, device: Device) -> int:
 def block_rows(shape: Shape, device: Device) -> BlockRows:
     """For passes that serve every strength and weighting of the shape at once."""
     trials = shape.strengths * shape.weightings
-    logits, pairs = trials * shape.outputs, trials * max(1, shape.outputs * (shape.outputs - 1) // 2)
+    logits = trials * shape.outputs
+    pairs = trials * max(1, shape.outputs * (shape.outputs - 1) // 2)
     of_products, of_grams = max(shape.terms, logits), pairs + shape.terms * min(pairs, shape.terms)
     if not device.is_cpu:
         values = min(GPU_BLOCK_VALUES, device.workspace // BYTES_A_BLOCK_VALUE)

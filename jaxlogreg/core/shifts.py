@@ -53,7 +53,9 @@ def as_answer(theta: Any, penalty: Penalty) -> Any:
     shift, is_penalised = theta.mean(-2, keepdims=True), penalty.l2 > 0
     if penalty.l1 is not None:
         ordered = arrays.sort(theta, axis=-2)
-        lower, upper = ordered[..., (classes - 1) // 2, None, :], ordered[..., classes // 2, None, :]
+        lower = ordered[..., (classes - 1) // 2, None, :]
+        upper = ordered[..., classes // 2, None, :]
         under_lasso = arrays.where(penalty.l2 > 0, 0, arrays.clip(shift, lower, upper))
-        shift, is_penalised = arrays.where(penalty.l1 > 0, under_lasso, shift), is_penalised | (penalty.l1 > 0)
+        shift = arrays.where(penalty.l1 > 0, under_lasso, shift)
+        is_penalised = is_penalised | (penalty.l1 > 0)
     return theta - arrays.where(is_penalised.any(-1, keepdims=True), shift, theta[..., :1, :])

@@ -78,7 +78,8 @@ def train(
     lasso = l1 if arguments.may_be_positive(l1) else None
     inputs = arguments.inputs_of(X, y, weights, offset, lasso, l2, classes)
     rows, total = inputs.rows, len(inputs.rows.X)
-    first, has_intercept = _checked_start(start, rows.X, classes), arguments.as_flag("fit_intercept", fit_intercept)
+    first = _checked_start(start, rows.X, classes)
+    has_intercept = arguments.as_flag("fit_intercept", fit_intercept)
     first = first if has_intercept else descent.without_intercept(first)
     first = jax.tree.map(lambda part: part + jnp.where(arguments.is_meaningful(inputs, classes), 0, jnp.nan), first)
     penalty = jax.tree.map(lambda strength: jnp.broadcast_to(strength[0], first.coef.shape), inputs.penalty)

@@ -71,8 +71,10 @@ def select(rows: np.ndarray, size: int, placement: Placement) -> Selection:
 
 def place(task: DescentTask, trials: list[Trial]) -> Placed:
     """The examples of these trials, on the device. One matrix serves each dtype."""
-    placement, kinds = task.placement, {(dtype_of(trial), trial["class_weight"]) for trial in trials}
-    size, window = rounded_up(task.design.rows, LEAST_PADDED_ROWS), window_rows(task.design.rows, placement)
+    placement = task.placement
+    kinds = {(dtype_of(trial), trial["class_weight"]) for trial in trials}
+    size = rounded_up(task.design.rows, LEAST_PADDED_ROWS)
+    window = window_rows(task.design.rows, placement)
     placed = {}
     for dtype in {dtype for dtype, _ in kinds}:
         with jax.enable_x64(dtype == "float64"):
@@ -115,11 +117,9 @@ def _scaled_matrix(design: Design, scaling: Scaling, dtype: str, window: int) ->
     """The one copy of the data that training makes. Scaling comes before rounding to `dtype`."""
     if design.is_sparse:
         return SparseRows.of(design, *scaling, dtype, window)
-    origin, factor, capacity = (
-        design.centre + scaling.origin,
-        1 / scaling.unit,
-        rounded_up(design.rows, LEAST_PADDED_ROWS),
-    )
+    origin = design.centre + scaling.origin
+    factor = 1 / scaling.unit
+    capacity = rounded_up(design.rows, LEAST_PADDED_ROWS)
     if design.is_on_device and Placement.current().has_float64:
         with jax.enable_x64(True):
             return _scaled_on_device(design.on_device, origin, factor, capacity, dtype)

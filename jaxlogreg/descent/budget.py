@@ -28,10 +28,8 @@ class Budget(NamedTuple):
 
     @classmethod
     def of(cls, trial: Trial, rows: int) -> "Budget":
-        size, last_batch = (
-            rows if trial["batch_size"] == "full" else min(trial["batch_size"], rows),
-            trial["last_batch"],
-        )
+        size = rows if trial["batch_size"] == "full" else min(trial["batch_size"], rows)
+        last_batch = trial["last_batch"]
         if last_batch == "auto":  # with no shuffling, the same rows would be dropped from every epoch
             last_batch = "drop" if trial["shuffle"] else "spread"
         steps_an_epoch = rows // size if last_batch == "drop" else -(-rows // size)

@@ -74,10 +74,8 @@ def _train_chunk(
         [trial_group + trial_group[:1] * (planned.width - len(trial_group)) for trial_group in planned.trial_groups]
     )
     first, interleaved = trials[planned.numbers[0]], numbers.T.ravel()
-    examples, own_steps = (
-        batches.of_trial(placed, first),
-        [checkpoint_steps[trial_group[0]] for trial_group in planned.trial_groups],
-    )
+    examples = batches.of_trial(placed, first)
+    own_steps = [checkpoint_steps[trial_group[0]] for trial_group in planned.trial_groups]
     planner = EpochPlanner(
         task, [[trials[number] for number in trial_group] for trial_group in numbers], own_steps, len(examples.weights)
     )
@@ -114,7 +112,8 @@ def _start(task: DescentTask, trial: Trial, number: int) -> Points:
 def _place_trials(
     task: DescentTask, trials: list[Trial], points: Points, program: Program
 ) -> tuple[Params, Hyperparameters]:
-    dtype, budgets = dtype_of(trials[0]), [Budget.of(trial, len(task.split_of(trial).train)) for trial in trials]
+    dtype = dtype_of(trials[0])
+    budgets = [Budget.of(trial, len(task.split_of(trial).train)) for trial in trials]
     keywords = list(map(program.recipe.traced_values, trials))
 
     def column(values: Iterable[Any], kind: Any = dtype) -> Any:

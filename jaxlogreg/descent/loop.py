@@ -141,10 +141,8 @@ def _epoch(
     state: State, hyperparameters: Hyperparameters, examples: Examples, plan: Epochs, number: Array, program: Program
 ) -> State:
     split, order = plan.split, _order(plan, number)
-    checkpoint_steps, end = (
-        plan.checkpoint_steps - number * split.steps,
-        jnp.minimum(split.steps, plan.steps - number * split.steps),
-    )
+    checkpoint_steps = plan.checkpoint_steps - number * split.steps
+    end = jnp.minimum(split.steps, plan.steps - number * split.steps)
     penalty = Penalty(hyperparameters.l1 if program.lasso else None, hyperparameters.l2)
 
     def step(index: Array, optimizer_state: descent.State) -> descent.State:
@@ -211,7 +209,8 @@ def _end_of_epoch(state: State, hyperparameters: Hyperparameters, objective: Arr
     """
     params, is_finite = descent.answer(state.optimizer_state), jnp.isfinite(objective)
     keep = state.running & is_finite & ((hyperparameters.patience == 0) | (watched < state.best_score))
-    now, before = (params, state.epochs_run + 1, watched), (state.kept, state.kept_epoch, state.best_score)
+    now = (params, state.epochs_run + 1, watched)
+    before = (state.kept, state.kept_epoch, state.best_score)
     kept, kept_epoch, best_score = optax.tree.where(keep, now, before)
     epochs_run = state.epochs_run + state.running.astype(jnp.int32)
     is_patient = (hyperparameters.patience == 0) | (epochs_run - kept_epoch < hyperparameters.patience)

@@ -83,9 +83,7 @@ class Evaluator:
         @np.errstate(all="ignore")
         def run(start: int) -> tuple[np.ndarray, np.ndarray]:
             own = points[start : start + size]
-            changes = (
-                own if minimiser is None else own - minimiser.point
-            )  # in float64, so that a small one keeps its digits
+            changes = own if minimiser is None else own - minimiser.point  # in float64, to keep a small one's digits
             with jax.enable_x64(dtype == "float64"):
                 placed = placement.put(batched.padded(changes, size, dtype), split=0)
                 if minimiser is None:
@@ -191,7 +189,9 @@ def _row_losses(params: Params, examples: Examples, windows: Array) -> Array:
 
 def needs(evaluator: Evaluator, point: Points, trial: Trial) -> np.ndarray:
     """For each of its rows, how much of a gap it can hold near this point: by its weight and its leverages."""
-    examples, dtype, rows = batches.of_trial(evaluator.placed, trial), dtype_of(trial), evaluator.rows
+    examples = batches.of_trial(evaluator.placed, trial)
+    dtype = dtype_of(trial)
+    rows = evaluator.rows
     with jax.enable_x64(dtype == "float64"):
         selection = batches.select(rows, len(examples.weights), evaluator.placement)
         found = _shares(unpack(point.astype(dtype)), examples, selection, batches.in_windows(rows, examples))

@@ -66,7 +66,8 @@ class Recipe(NamedTuple):
 
 def recipe_of(trial: Trial) -> Recipe:
     known = [name for name in optimizers.keywords(trial["optimizer"]) if name not in HOME]
-    optimizer, given = trial["optimizer"], {name: trial[name] for name in known if trial.get(name) is not None}
+    optimizer = trial["optimizer"]
+    given = {name: trial[name] for name in known if trial.get(name) is not None}
     traced = _traceable(optimizer, tuple(given))
     fixed = tuple((name, value) for name, value in given.items() if name not in traced)
     return Recipe(optimizer, traced, fixed, None if can_trace_rate(optimizer) else trial["learning_rate"])
@@ -144,7 +145,8 @@ def rate_factor(
     """What the learning rate is multiplied by at this step, of `steps` in an epoch."""
     dtype = hyperparameters.warmup.dtype
     an_epoch = jnp.asarray(steps, dtype)
-    elapsed, warmup = epoch.astype(dtype) * an_epoch + step.astype(dtype), hyperparameters.warmup * an_epoch
+    elapsed = epoch.astype(dtype) * an_epoch + step.astype(dtype)
+    warmup = hyperparameters.warmup * an_epoch
     warming = jnp.minimum((elapsed + 1) / jnp.maximum(warmup, 1), 1)
     since, length = jnp.maximum(elapsed - warmup, 0), hyperparameters.steps - warmup
     if isinstance(schedule, Named):

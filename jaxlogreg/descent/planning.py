@@ -23,7 +23,7 @@ COPIES_A_TRIAL = 10  # of its parameters: the optimizer's state, the gradient an
 COPIES_A_LOGIT = 4
 COPIES_AN_ORDER = 4  # of the rows, to sort them and to score them
 SCORES_AN_EPOCH = 6
-ONLY_THE_START = np.zeros(1, int)  # but for the start
+ONLY_THE_START = np.zeros(1, int)  # the checkpoint steps of a trial that has no curves
 
 
 class ChunkPlan(NamedTuple):

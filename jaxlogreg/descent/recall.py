@@ -51,7 +51,8 @@ def _places(held: np.ndarray, checkpoint_steps: np.ndarray, steps_run: int) -> n
 
 def _thinned(trained: DescentTrials, places: list[np.ndarray]) -> DescentTrials:
     longest = max(map(len, places))
-    chosen, rows = np.array([batched.padded(own, longest) for own in places]), np.arange(len(places))[:, None]
+    chosen = np.array([batched.padded(own, longest) for own in places])
+    rows = np.arange(len(places))[:, None]
     is_held = np.arange(longest) < np.array(list(map(len, places)))[:, None]
     checkpoint_steps = np.where(is_held, trained.checkpoint_steps[rows, chosen], np.nan)
     return trained._replace(checkpoint_steps=checkpoint_steps, checkpoints=trained.checkpoints[rows, chosen])

@@ -1,1 +1,1 @@
-"""Exact fits in float64. The core's Newton step is driven over many trials, which share each pass over the data."""
+"""Exact fits. The core's solver is driven over many trials, which share each pass over the data."""

@@ -118,10 +118,8 @@ def _cold_start(batch: Problem, method: Method, chosen: Plan) -> Any:
     start = start if len(start) == len(batch) else np.tile(start, (len(batch.strengths.l1), 1, 1))
     if chosen.stride == 1 or not _has_a_fair_sample(batch, chosen):
         return start
-    brief, tolerances = (
-        method._replace(most_passes=plan.SAMPLE_PASSES),
-        SAMPLE_TOL * batch.terms.spread / batch.terms.unit,
-    )
+    brief = method._replace(most_passes=plan.SAMPLE_PASSES)
+    tolerances = SAMPLE_TOL * batch.terms.spread / batch.terms.unit
     return methods.run(batch, brief, chosen, start, tolerances, chosen.stride).theta
 
 

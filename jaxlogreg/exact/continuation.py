@@ -43,14 +43,15 @@ def along_the_path(problem: Problem, chosen: Plan, first: Points, on_progress: O
         if not screened_at / LARGEST_FALL < step.l1 <= screened_at:
             (narrow, terms), screened_at = _screened(problem, last), step.l1
             has_screened |= narrow is not problem
-        own, fall = (
-            replace(narrow, strengths=Penalty(np.array([step.l1]), np.array([step.l2]))),
-            math.log(last_l1 / step.l1),
-        )
+        own = replace(narrow, strengths=Penalty(np.array([step.l1]), np.array([step.l2])))
+        fall = math.log(last_l1 / step.l1)
         ratio = min(max(fall / last_fall, 0), 1)
         guess = starts.extrapolated(before[..., terms], last[..., terms], ratio, own.terms.penalty)
         minima = _minimise(own, chosen, guess, step)
-        before, last, last_l1, last_fall = last, np.zeros_like(last), step.l1, fall if fall > 0 else math.inf
+        before = last
+        last = np.zeros_like(last)
+        last_l1 = step.l1
+        last_fall = fall if fall > 0 else math.inf
         last[..., terms] = minima.theta
         if not step.is_inserted:
             found.append(minima._replace(theta=last))
@@ -61,7 +62,8 @@ def along_the_path(problem: Problem, chosen: Plan, first: Points, on_progress: O
 
 def _minimise(own: Problem, chosen: Plan, guess: Points, step: _Step) -> Minima:
     """By the working set or, once too many terms are in use for its Hessian, by L-BFGS."""
-    tolerances, most = ROUGH_TOL * step.l1 if step.is_inserted else None, plan.most_working_set(own.design.rows)
+    tolerances = ROUGH_TOL * step.l1 if step.is_inserted else None
+    most = plan.most_working_set(own.design.rows)
     (method,) = chosen.methods
     minima = methods.run(
         own, method._replace(most_passes=ROUGH_PASSES) if step.is_inserted else method, chosen, guess, tolerances

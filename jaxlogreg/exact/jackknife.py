@@ -41,9 +41,7 @@ class _Parts(NamedTuple):
 
 class Jackknife(NamedTuple):
     covariance: np.ndarray
-    undetermined: (
-        np.ndarray
-    )  # each coefficient's squared part in directions that have no estimate without some one unit
+    undetermined: np.ndarray  # each coefficient's squared part in directions that some one unit decides alone
     freedom: np.ndarray  # Satterthwaite's, for each variance: the number of units, if their moves are normal
 
 

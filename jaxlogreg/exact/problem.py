@@ -55,7 +55,8 @@ class Problem:
 
         if (likelihood := self.likelihood.under(weightings)) is self.likelihood:
             return self
-        scaling, ridges = Scaling._make(map(part, self.scaling)), self.ridges and self.ridges.under(weightings)
+        scaling = Scaling._make(map(part, self.scaling))
+        ridges = self.ridges and self.ridges.under(weightings)
         return replace(
             self, likelihood=likelihood, scaling=scaling, observations=part(self.observations), ridges=ridges
         )

@@ -77,7 +77,8 @@ class _HeldFits:
         origins = self._estimate.repeat(len(rows), 0) if near is None else near
         starts, free = [], []
         for held, change, origin in zip(rows, changes, origins.reshape(len(rows), -1), strict=True):
-            pull, remaining = self._covariance @ held.T, change - held @ (origin - self._estimate.ravel())
+            pull = self._covariance @ held.T
+            remaining = change - held @ (origin - self._estimate.ravel())
             starts.append(origin + pull @ np.linalg.solve(held @ pull, remaining))
             directions, _ = np.linalg.qr(held.T)
             free.append(np.eye(len(origin)) - directions @ directions.T)

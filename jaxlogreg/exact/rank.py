@@ -29,10 +29,8 @@ def _medians_of_sizes(block: Matrix) -> np.ndarray:
         middles = len(sizes) - 1 - np.count_nonzero(sizes, axis=0) // 2  # the zeros come first
         return np.asarray(sizes[middles, np.arange(block.shape[1])])
     _, columns, values = sparse.find(block)
-    sizes, counts = (
-        np.abs(values)[np.lexsort((np.abs(values), columns))],
-        np.bincount(columns, minlength=block.shape[1]),
-    )
+    sizes = np.abs(values)[np.lexsort((np.abs(values), columns))]
+    counts = np.bincount(columns, minlength=block.shape[1])
     return np.where(counts > 0, np.append(sizes, 0)[counts.cumsum() - 1 - counts // 2], 0)
 
 

@@ -52,7 +52,8 @@ def _without_far_rows(problem: Problem) -> Problem | None:
 
 
 def _judge(problem: Problem, solved: Solved) -> Verdict:
-    status, directions = np.full(len(solved.solver), FitStatus.CONVERGED), np.zeros_like(solved.minima.theta)
+    status = np.full(len(solved.solver), FitStatus.CONVERGED)
+    directions = np.zeros_like(solved.minima.theta)
     for trial in np.flatnonzero(~solved.minima.converged).tolist():
         alone = problem.alone(trial)
         if len(rank.independent_columns(alone.design, alone.likelihood.weights[0])) < alone.design.width:

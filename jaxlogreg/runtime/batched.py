@@ -34,8 +34,17 @@ def in_order(tree: Any, trials: np.ndarray) -> Any:
     return take(tree, slice(len(trials)) if np.array_equal(trials, np.arange(len(trials))) else trials)
 
 
-def padded(values: np.ndarray, size: int, dtype: Any = None) -> np.ndarray:
-    """The values followed by zeros, up to `size` along the first axis."""
-    result = np.zeros((size, *values.shape[1:]), dtype or values.dtype)
-    result[: len(values)] = values
+@np.errstate(all="ignore")  # a diverged trial's values may overflow
+def group_means(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The mean of each group along the first axis, where the groups follow one another and have these sizes."""
+    sums = np.add.reduceat(values, sizes.cumsum() - sizes, dtype=float)
+    return np.asarray((sums.T / sizes).T)
+
+
+def padded(values: np.ndarray, size: int, dtype: Any = None, axis: int = 0) -> np.ndarray:
+    """The values followed by zeros, up to `size` along the axis."""
+    shape = list(values.shape)
+    shape[axis] = size
+    result = np.zeros(shape, dtype or values.dtype)
+    result.swapaxes(0, axis)[: values.shape[axis]] = values.swapaxes(0, axis)
     return result

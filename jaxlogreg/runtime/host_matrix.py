@@ -16,6 +16,7 @@ from jaxlogreg.core import derivatives, matrix, plan
 from jaxlogreg.core.matrix import Driver, Pass
 from jaxlogreg.core.rows import Observed
 from jaxlogreg.core.theta import pack, unpack
+from jaxlogreg.runtime.batched import padded
 from jaxlogreg.runtime.design import Design, Matrix, as_terms, dense
 from jaxlogreg.runtime.host_driver import BRIEF_HOST_DRIVER, HOST_DRIVER
 from jaxlogreg.runtime.placement import on_the_host
@@ -62,20 +63,10 @@ class HostBlock(NamedTuple):
 
     def by_trial(self, function: Callable[..., Any], *logits: np.ndarray) -> Any:
         rows, room = self.X.shape[0], self.weights.shape[1]
+        filled = (z if rows == room else padded(z, room, axis=-1) for z in logits)
         with jax.enable_x64(True), on_the_host():
-            found = compiled(matrix.by_trial, function)(
-                self.observed, self.weights, *(_padded(z, room) for z in logits)
-            )
+            found = compiled(matrix.by_trial, function)(self.observed, self.weights, *filled)
         return jax.tree.map(lambda each: np.asarray(each)[..., :rows] if each.ndim > 1 else np.asarray(each), found)
-
-
-def _padded(values: np.ndarray, room: int) -> np.ndarray:
-    """With zeros at the end of the last axis."""
-    if values.shape[-1] == room:
-        return values
-    padded = np.zeros((*values.shape[:-1], room), values.dtype)
-    padded[..., : values.shape[-1]] = values
-    return padded
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,8 +114,8 @@ class HostMatrix:
         if (rows := design.cache.get(("centred", *key))) is None:
             rows = design.block(span)
         if (by_row := self._by_row.get(key)) is None:
-            observed = jax.tree.map(lambda values: _padded(values[span].T, room).T, self.observed)
-            by_row = observed, _padded(self.weights[:, span] / self.totals[:, None], room)
+            observed = jax.tree.map(lambda values: padded(values[span], room), self.observed)
+            by_row = observed, padded(self.weights[:, span] / self.totals[:, None], room, axis=1)
         is_half_precision = design.matrix.dtype.itemsize <= 2  # which is never widened whole
         if 8 * len(design.held) * design.width <= plan.CPU_COPY_BYTES and not is_half_precision:
             design.cache["centred", *key] = rows

@@ -57,7 +57,8 @@ def _launched_place() -> Place | None:
     if "OMPI_COMM_WORLD_RANK" in os.environ:
         names, is_alone = OPEN_MPI_PLACE, os.environ["OMPI_COMM_WORLD_LOCAL_SIZE"] == "1"
     elif SlurmCluster.is_env_present():
-        names, is_alone = SLURM_PLACE, os.environ["SLURM_NTASKS"] == os.environ.get("SLURM_STEP_NUM_NODES")
+        names = SLURM_PLACE
+        is_alone = os.environ["SLURM_NTASKS"] == os.environ.get("SLURM_STEP_NUM_NODES")
     else:
         return None
     processes, process_id, id_on_host = (int(os.environ[name]) for name in names)

@@ -65,7 +65,8 @@ class SparseRows:
         most = (max(1, int(longest[: 2**power].sum())) for power in range(window.bit_length()))
         capacities = tuple(rounded_up(entries, sizes_an_octave=CAPACITIES_AN_OCTAVE) for entries in most)
         room = rounded_up(rows.nnz + 1, LEAST_CAPACITY)
-        values, columns = padded(rows.data / unit[rows.indices], room, dtype), padded(rows.indices, room, np.int32)
+        values = padded(rows.data / unit[rows.indices], room, dtype)
+        columns = padded(rows.indices, room, np.int32)
         starts = padded(rows.indptr, rounded_up(len(rows.indptr), LEAST_CAPACITY))
         shift = (origin / unit).astype(dtype)
         return cls(values, columns, starts, shift, capacities)  # type: ignore[arg-type]

@@ -135,7 +135,8 @@ def require_answers(
                 weights = data.training_weights[None] if weights is None else weights
                 likelihood = task.likelihood(weights[[trial % len(weights)]])
                 columns = separation.fewest_columns(likelihood, fits.found.separation[trial])
-                terms, owner = [data.schema.terms[1 + at] for at in columns], data.schema.owners[columns[0]]
+                terms = [data.schema.terms[1 + at] for at in columns]
+                owner = data.schema.owners[columns[0]]
                 raise SeparationError(
                     f"No finite estimate exists{rows}: there is complete or quasi-complete separation of the classes "
                     f"by {listing(terms)}.",

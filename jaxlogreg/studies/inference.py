@@ -174,10 +174,8 @@ class _Fit:
         return np.where(effective < min(HANDFUL, SMALL_SHARE * self.group_count), effective, most)
 
     def about_untested(self) -> list[str]:
-        units, names = (
-            "rows" if self.data.groups is None else "groups",
-            [self.data.schema.terms[at] for at in self.untested],
-        )
+        units = "rows" if self.data.groups is None else "groups"
+        names = [self.data.schema.terms[at] for at in self.untested]
         cause = f"they have no estimate without one of the {units}, which cannot show how much {units} vary"
         return [f"There is no error or test for {listing(names)}: {cause}."] * bool(names)
 
@@ -273,12 +271,10 @@ class _Fit:
 
     def _null(self, total: float) -> float:
         """The log-likelihood with no slopes, and with any prior."""
-        data, task, weights, point = (
-            self.data,
-            self.task,
-            self.data.training_weights,
-            np.zeros((1, *self.with_baseline.shape)),
-        )
+        data = self.data
+        task = self.task
+        weights = self.data.training_weights
+        point = np.zeros((1, *self.with_baseline.shape))
         if not task.design.has_intercept:
             likelihood = task.likelihood(weights[None])
             return -float(likelihood.evaluate(point).loss[0]) * total + task.firth * firth.log_prior(likelihood, point)

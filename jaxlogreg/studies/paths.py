@@ -189,12 +189,10 @@ def path(X: Any, y: Any = None, **settings: Any) -> Path:
     origin, cautions = Origin.of(data, parsed, fits), _about_zeros(data, parsed, theta)
     test = {}
     if len(data.split.test):
-        figures = scoring.Scorer.of(data, data.split.test, data.weights).figures(
-            theta, parsed.model.threshold, "log_loss"
-        )
-        test = {
-            name: figures[name] + 0 * figures["log_loss"] for name in ("log_loss", "accuracy")
-        }  # NaN where it failed
+        scorer = scoring.Scorer.of(data, data.split.test, data.weights)
+        figures = scorer.figures(theta, parsed.model.threshold, "log_loss")
+        has_failed = np.isnan(theta[:, 0, 0])
+        test = {name: np.where(has_failed, np.nan, figures[name]) for name in ("log_loss", "accuracy")}
     return _with_warnings(Path(fits.columns["l1"], fits.columns["l2"], *unpack(theta), origin, cautions, test))
 
 
@@ -255,8 +253,10 @@ def cross_validate_dataset(
     found = solve_trials(_path_task(data, settings), weights, Penalty(l1, l2), monitor, held_out=held_out)
     fits = Fits({"l1": l1.repeat(len(names)), "l2": l2.repeat(len(names)), "fold": np.tile(names, len(l1))}, found)
     theta = _answers(data, settings, fits, weights)
-    losses = np.where(np.isnan(theta[..., 0, 0]), np.nan, found.held_out_loss.reshape(len(l1), -1))
-    scores = losses if settings.metric == "log_loss" else _scores(data, settings, theta, held_out) + 0 * losses
+    has_failed = np.isnan(theta[..., 0, 0])
+    scores = losses = np.where(has_failed, np.nan, found.held_out_loss.reshape(len(l1), -1))
+    if settings.metric != "log_loss":
+        scores = np.where(has_failed, np.nan, _scores(data, settings, theta, held_out))
     fits.columns.update({"log_loss": losses.ravel(), settings.metric: scores.ravel()})
 
     solved, errors = np.flatnonzero(~np.isnan(scores).any(1)), as_loss(settings.metric, scores)

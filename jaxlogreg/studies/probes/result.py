@@ -15,6 +15,7 @@ from jaxlogreg.plan.settings import Settings
 from jaxlogreg.results.classifier import Classifier
 from jaxlogreg.results.display import Displayed, show
 from jaxlogreg.results.metrics import WORDS, as_loss, show_score
+from jaxlogreg.runtime.batched import group_means
 from jaxlogreg.runtime.design import Theta
 from jaxlogreg.studies import scoring
 from jaxlogreg.studies.probes.search import SAME_LOSS, Search
@@ -156,16 +157,14 @@ class Probe(Displayed):
 
     def summary(self) -> pa.Table:
         """The mean and the standard deviation of each test score over the repeats, with the median strength."""
-        sizes, scores = np.array(list(map(len, self.repeats))), self.scores
-        firsts = sizes.cumsum() - sizes
-        figures: dict[str, Any] = {}
+        sizes = np.array(list(map(len, self.repeats)))
         medians = [sorted(group, key=lambda each: each.l2)[len(group) // 2] for group in self.repeats]
-        figures |= {"l2": [each.l2 for each in medians], "C": [each.C for each in medians]}
+        figures: dict[str, Any] = {"l2": [each.l2 for each in medians], "C": [each.C for each in medians]}
+        correction = sizes / np.where(sizes > 1, sizes - 1, np.nan)  # Bessel's
         for name in WORDS:
-            values = scores[name].to_numpy()
-            figures[name] = means = np.add.reduceat(values, firsts) / sizes
-            squares = np.add.reduceat((values - means.repeat(sizes)) ** 2, firsts)
-            figures[f"{name}_std"] = np.sqrt(squares / np.where(sizes > 1, sizes - 1, np.nan))
+            values = self.scores[name].to_numpy()
+            figures[name] = means = group_means(values, sizes)
+            figures[f"{name}_std"] = np.sqrt(correction * group_means((values - means.repeat(sizes)) ** 2, sizes))
         table = _table([group[0].labels | {"repeat": len(group)} for group in self.repeats], figures)
         return table.rename_columns({"repeat": "repeats"})
 
@@ -225,11 +224,9 @@ class Probe(Displayed):
         return f"{mean} ± {spread} (the mean and the standard deviation of {len(scores):,} draws)"
 
     def _about(self, fitted: Fitted) -> str:
-        strength, curve, metric = (
-            f"l2 = {show(fitted.l2)} (scikit-learn's C = {show(fitted.C)})",
-            fitted.curve,
-            self.settings.metric,
-        )
+        strength = f"l2 = {show(fitted.l2)} (scikit-learn's C = {show(fitted.C)})"
+        curve = fitted.curve
+        metric = self.settings.metric
         sentence = f"A linear probe of {fitted.schema.target!r} on {fitted.rows:,} rows, with {strength}"
         if curve and len(curve.l2) > 1:
             sentence += f", chosen for its validation {WORDS[metric]} of {show_score(metric, curve.scores[curve.best])}"
@@ -242,10 +239,8 @@ class Probe(Displayed):
         strongest = min(1 / (curve.l2[0] * each.weight) for each, curve in searched)
         ends = sorted(1 / (curve.l2[-1] * each.weight) for each, curve in searched)
         end = show(ends[0]) if show(ends[0]) == show(ends[-1]) else f"between {show(ends[0])} and {show(ends[-1])}"
-        stopped, why = (
-            sum(curve.has_stopped_early for _, curve in searched),
-            "the validation scores had clearly worsened",
-        )
+        stopped = sum(curve.has_stopped_early for _, curve in searched)
+        why = "the validation scores had clearly worsened"
         note = f"The search went from C = {show(strongest)} to {end}"
         if stopped:
             note += f", where {why}" if stopped == len(searched) else f". For {stopped:,} of the probes, {why} there"

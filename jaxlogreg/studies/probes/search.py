@@ -51,9 +51,13 @@ def strengths(batch: Batch, settings: Settings) -> np.ndarray:
 
 def search(batch: Batch, l2: np.ndarray, settings: Settings, on_progress: OnProgress) -> Search:
     assert batch.validation is not None
-    metric, may_stop, trials = settings.metric, settings.values("l2") == [AUTO], np.arange(l2.shape[1])
+    metric = settings.metric
+    may_stop = settings.values("l2") == [AUTO]
+    trials = np.arange(l2.shape[1])
     scores, losses, training_losses = np.full((3, *l2.shape), np.nan)
-    passes, best, running = np.zeros(l2.shape, int), np.zeros(len(trials), int), np.ones(len(trials), bool)
+    passes = np.zeros(l2.shape, int)
+    best = np.zeros(len(trials), int)
+    running = np.ones(len(trials), bool)
     latest: list[Theta] = []
     for at in range(len(l2)):
         ridges = Ridges(l2[at], np.where(running, SEARCH_GAP, np.inf), must_converge=False)

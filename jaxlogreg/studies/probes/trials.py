@@ -106,8 +106,11 @@ def scorer_of(features: Features, trials: list[Trial], part: str, class_weight: 
 
 
 def batch_of(features: Features, trials: list[Trial], settings: Settings) -> Batch:
-    data, (train, validation, _), class_weight = features.data, features.data.split, settings.model.class_weight
-    targets, classes = [trial.target for trial in trials], len(features.schemas[trials[0].target].classes)
+    data = features.data
+    train, validation, _ = features.data.split
+    class_weight = settings.model.class_weight
+    targets = [trial.target for trial in trials]
+    classes = len(features.schemas[trials[0].target].classes)
     draws = [
         train[draw_shots(features.labels[target, train], shots, settings.top.seed, repeat)]
         for target, shots, repeat in trials
@@ -118,7 +121,8 @@ def batch_of(features: Features, trials: list[Trial], settings: Settings) -> Bat
     labels = features.labels[:, rows][_targets(trials)]
     is_final = (labels != GAP) & np.array([np.isin(rows, each) for each in draws or [used]])
     final = np.broadcast_to(data.weights[rows], (len(trials), len(rows))) * is_final
-    weights, labels = final if draws or not len(validation) else final * np.isin(rows, train), labels.clip(0)
+    weights = final if draws or not len(validation) else final * np.isin(rows, train)
+    labels = labels.clip(0)
     if len(features.schemas) > 1:  # one target's classes were checked as its data were read
         _refuse_untrained_classes(features, targets, class_totals(weights, labels, classes))
 

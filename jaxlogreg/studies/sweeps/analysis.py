@@ -57,7 +57,8 @@ def analyse(run: TrainedSweep) -> Analysis:
 
     finals = tables.final_scores(run.data, run.trained)
     optimum = find_optimum(run, finals)
-    gaps, measured = _final_gaps(run, optimum, finals["objective"]), _curves(run, optimum, finals["objective"])
+    gaps = _final_gaps(run, optimum, finals["objective"])
+    measured = _curves(run, optimum, finals["objective"])
     ends = np.concatenate([seeds[number] for line in lines for number in (line[0], line[-1])])
     heights = measured.heights(is_averaged=np.isin(np.arange(len(run.trials)), ends))
     evidence = status.evidence_of(run, optimum, heights, gaps, finals["objective"])
@@ -89,7 +90,8 @@ def analyse(run: TrainedSweep) -> Analysis:
 
 def _final_gaps(run: TrainedSweep, optimum: Optimum, objectives: np.ndarray) -> np.ndarray:
     """The gap of each trial's answer on all training rows."""
-    gaps, least = objectives - optimum.objective, np.array([SUBTRACTED_GAP[dtype_of(trial)] for trial in run.trials])
+    gaps = objectives - optimum.objective
+    least = np.array([SUBTRACTED_GAP[dtype_of(trial)] for trial in run.trials])
     near = np.flatnonzero(gaps < least * optimum.objective)
     is_small = run.curve_size >= len(run.data.split.train)  # and so shares the kernel of its curves
     gaps[near] = curves.measure(run.evaluator, run.trials, optimum, run.trained.points[near], near, is_small).height
@@ -182,7 +184,9 @@ def _saved(
     is_by_height = chooser.reason_within(ranking.best) is not Reason.HELD_OUT and not ranking.overfitted
     scores = evidence.answer if is_by_height else held_out_score(finals, "loss")
     number = min(ranking.best.trials, key=scores.__getitem__)
-    trial, theta, minimum = run.trials[number], run.task.to_theta(run.trained.points[number]), optimum.minima[number]
+    trial = run.trials[number]
+    theta = run.task.to_theta(run.trained.points[number])
+    minimum = optimum.minima[number]
     notes = scoring.about_class_weight(trial["class_weight"])
     if trial["l1"] and not theta[:, 1:].any():
         notes += about_a_null_lasso(run.data, run.settings.data.scale, trial["class_weight"])

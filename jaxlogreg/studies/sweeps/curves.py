@@ -119,7 +119,8 @@ def measure(
     for members in grouped(trials, (*OBJECTIVE_KEYS, "dtype")):
         if (own := np.isin(owners, members)).any():
             minimum = optimum.minima[members[0]]
-            minimiser, chosen = minimum.minimiser if minimum else None, points if own.all() else points[own]
+            minimiser = minimum.minimiser if minimum else None
+            chosen = points if own.all() else points[own]
             found[:, own] = evaluator.measure(chosen, trials[members[0]], minimiser, with_gradient, most_rows)
     return Measures._make(found)
 

@@ -13,6 +13,7 @@ from jaxlogreg.descent import engine, measures
 from jaxlogreg.plan.trials import grouped
 from jaxlogreg.plan.weights import Split, class_totals, stratified_folds
 from jaxlogreg.results.metrics import as_loss
+from jaxlogreg.runtime.batched import group_means
 from jaxlogreg.runtime.design import Points, random_rows
 from jaxlogreg.studies.scoring import Scorer
 from jaxlogreg.studies.sweeps.training import TrainedSweep
@@ -36,13 +37,12 @@ class Part(NamedTuple):
 
     def of_candidates(self, values: np.ndarray) -> np.ndarray:
         """The mean over each one's seeds, along the first axis."""
-        with np.errstate(all="ignore"):
-            return np.asarray((np.add.reduceat(values, self.sizes.cumsum() - self.sizes).T / self.sizes).T)
+        return group_means(values, self.sizes)
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """The least and the greatest (candidates, 2) of each one's seeds, over their mean."""
-        starts = self.sizes.cumsum() - self.sizes
-        ends = np.array([extreme.reduceat(values, starts) for extreme in (np.minimum, np.maximum)])
+        firsts = self.sizes.cumsum() - self.sizes
+        ends = np.array([extreme.reduceat(values, firsts) for extreme in (np.minimum, np.maximum)])
         with np.errstate(all="ignore"):
             return np.nan_to_num(ends / self.of_candidates(values), nan=1).T
 
@@ -66,7 +66,8 @@ class HeldOut(NamedTuple):
     def errors(self, reference: int) -> np.ndarray:
         """The standard error of each candidate's difference from one of them, paired over the rows."""
         with np.errstate(all="ignore"):
-            differences, shares = self.by_row - self.by_row[reference], self.weights / self.weights.sum()
+            differences = self.by_row - self.by_row[reference]
+            shares = self.weights / self.weights.sum()
             variances = np.maximum(differences**2 @ shares - (differences @ shares) ** 2, 0)
             return np.asarray(np.sqrt(variances / max(self.rows - 1, 1)))
 
@@ -97,8 +98,11 @@ class HeldOutScorer:
     @cached_property
     def _parts(self) -> list[Part]:
         """The validation rows or, if there are none, the training rows. Where they are too few, other folds too."""
-        run, (train, validation, _), order = self.run, self.run.data.split, np.concatenate(self.seeds)
-        losses, sizes = held_out_score(self.finals, "loss")[order], np.array(list(map(len, self.seeds)))
+        run = self.run
+        train, validation, _ = self.run.data.split
+        order = np.concatenate(self.seeds)
+        losses = held_out_score(self.finals, "loss")[order]
+        sizes = np.array(list(map(len, self.seeds)))
         parts = [Part(validation if len(validation) else train, run.trained.points[order], losses, sizes)]
         if len(self.seeds) > 1 and run.settings.select != "validation" and _needs_folds(run.data):
             parts += _other_folds(run, self.seeds)
@@ -131,10 +135,8 @@ class HeldOutScorer:
     @cached_property
     def by_loss(self) -> HeldOut:
         data, weights, parts = self.run.data, self.run.task.scoring_weights, self._parts
-        every, losses = (
-            np.concatenate([weights[part.rows] for part in parts]),
-            self._mean([part.losses for part in parts]),
-        )
+        every = np.concatenate([weights[part.rows] for part in parts])
+        losses = self._mean([part.losses for part in parts])
         name = "validation" if len(data.split.validation) else "training"
         return HeldOut(
             name=f"{len(parts)}-fold held-out" if len(parts) > 1 else name,
@@ -161,7 +163,8 @@ class HeldOutScorer:
             own_scores, errors = np.empty(len(models)), np.empty((len(models), len(of_sample.rows)))
             for members in grouped(models, ["threshold"]):
                 with np.errstate(all="ignore"):
-                    thetas, threshold = run.task.to_theta(part.points[members]), models[members[0]]["threshold"]
+                    thetas = run.task.to_theta(part.points[members])
+                    threshold = models[members[0]]["threshold"]
                 own_scores[members] = of_all.figures(thetas, threshold, metric)[metric]
                 errors[members] = of_sample.judged(thetas, threshold).rank > 0
             scores.append(as_loss(metric, own_scores))

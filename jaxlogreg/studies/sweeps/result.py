@@ -102,7 +102,8 @@ class Sweep(Analysis, Displayed):
         }
         table = self.trials
         for name, values in figures.items():
-            own, is_a_count = pa.array(values, from_pandas=True), name in ("steps_to_target", "epochs_to_near")
+            own = pa.array(values, from_pandas=True)
+            is_a_count = name in ("steps_to_target", "epochs_to_near")
             table = table.append_column(name, own.cast(pa.int64()) if is_a_count else own)
         return table
 
@@ -136,7 +137,9 @@ class Sweep(Analysis, Displayed):
 
     @cached_property
     def best(self) -> Classifier:
-        trial, chosen, test = self.grid[self.best_trial], plain(self.chosen.settings), self._saved.test
+        trial = self.grid[self.best_trial]
+        chosen = plain(self.chosen.settings)
+        test = self._saved.test
         details = {
             "answer": f"Trained by gradient descent with {show_settings(chosen)}.{scoring.test_sentence(test)}",
             "settings": chosen | {"seed": trial["seed"]},

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from jaxlogreg.plan.trials import grouped
+from jaxlogreg.runtime.batched import group_means
 from jaxlogreg.studies.sweeps import curves
 from jaxlogreg.studies.sweeps.curves import Heights
 from jaxlogreg.studies.sweeps.held_out import HeldOutScorer
@@ -62,10 +63,12 @@ def evidence_of(
     run: TrainedSweep, optimum: Optimum, heights: Heights, gaps: np.ndarray, objectives: np.ndarray
 ) -> Evidence:
     is_known, share = np.isfinite(optimum.objective), run.settings.train.target_gap
-    floor, unknown = np.zeros(len(gaps)), [own for own in grouped(run.trials, OBJECTIVE_KEYS) if not is_known[own[0]]]
+    floor = np.zeros(len(gaps))
+    unknown = [own for own in grouped(run.trials, OBJECTIVE_KEYS) if not is_known[own[0]]]
     for members in unknown:
         floor[members] = np.fmin.reduce(objectives[members])
-    target, may_converge = np.where(is_known, optimum.target, share * np.abs(floor)), is_known.copy()
+    target = np.where(is_known, optimum.target, share * np.abs(floor))
+    may_converge = is_known.copy()
     with np.errstate(invalid="ignore"):
         lowest = np.flatnonzero(~is_known & ~optimum.is_out_of_reach & (objectives <= floor + target))
     ends = np.concatenate([run.trained.checkpoints[lowest, 0], run.trained.points[lowest]])
@@ -89,9 +92,7 @@ def evidence_of(
 
 def mean_over(seeds: list[list[int]], values: np.ndarray) -> np.ndarray:
     """For each list of trials."""
-    sizes = np.array(list(map(len, seeds)))
-    with np.errstate(all="ignore"):
-        return np.asarray(np.add.reduceat(values[np.concatenate(seeds)], sizes.cumsum() - sizes, dtype=float) / sizes)
+    return group_means(values[np.concatenate(seeds)], np.array(list(map(len, seeds))))
 
 
 def _has_diverged(heights: Heights, minimum: np.ndarray) -> np.ndarray:

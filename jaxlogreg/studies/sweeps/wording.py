@@ -35,7 +35,8 @@ def recommendation(
     ranking: Ranking, best: Candidate, line: RateAdvice, settings: Settings, trials: list[Trial]
 ) -> Recommendation:
     """What to use and why or, where the sweep cannot tell, what it saved and what to try next."""
-    seeds, chosen = len({trials[number]["seed"] for number in best.trials}), show_settings(best.settings)
+    seeds = len({trials[number]["seed"] for number in best.trials})
+    chosen = show_settings(best.settings)
     why = _why(ranking, best, line, settings) + (f", as a mean of {seeds} seeds." if seeds > 1 else ".")
     if doubts := _doubts(ranking, best, line):
         return Recommendation(f"{' '.join(doubts)} The saved model has {chosen}", why)
@@ -75,10 +76,8 @@ def _doubts(ranking: Ranking, best: Candidate, line: RateAdvice) -> list[str]:
 
 def _why(ranking: Ranking, best: Candidate, line: RateAdvice, settings: Settings) -> str:
     is_alone, metric = len(ranking.candidates) == 1, ranking.metric
-    score, extreme = (
-        show_score(metric, as_loss(metric, ranking.scores[best.number])),
-        "least" if metric == "log_loss" else "best",
-    )
+    score = show_score(metric, as_loss(metric, ranking.scores[best.number]))
+    extreme = "least" if metric == "log_loss" else "best"
     if ranking.reason is Reason.OBJECTIVE:
         lowest = "" if is_alone else "its objective is lowest over the last quarter of the steps, and "
         return f"{lowest}it ends at the objective {show(best.end)}"
