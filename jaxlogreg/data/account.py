@@ -66,8 +66,8 @@ def account_of(
 
 def in_observations(schema: Schema, cases: Cases, split: Split) -> dict[str, Any]:
     """The facts that a table of counts states in observations, and not in rows."""
-    parts = {part: int(cases.weights[members].sum()) for part, members in split._asdict().items()}
-    counts = np.bincount(cases.y, cases.weights, len(schema.classes)).astype(int).tolist()
+    parts = {part: round(cases.weights[members].sum()) for part, members in split._asdict().items()}
+    counts = np.bincount(cases.y, cases.weights, len(schema.classes)).round().astype(int).tolist()
     classes = dict(zip(map(str, schema.classes), counts, strict=True))
     return {"observations": parts, "classes": classes}
 

@@ -48,9 +48,15 @@ class Cases(NamedTuple):
 
     def as_counted_labels(self) -> "Cases":
         """Each proportion of a count as its failures and its successes, if those are whole numbers."""
-        if self.probability is None or not self.has_whole_successes:
+        return self.as_labels() if self.has_whole_successes else self
+
+    def as_labels(self) -> "Cases":
+        """Each probability as a row of each class, which share its weight."""
+        if self.probability is None:
             return self
-        successes = np.rint(self.probability * self.weights)
+        successes = self.probability * self.weights
+        if self.has_whole_successes:
+            successes = np.rint(successes)
         counts = np.column_stack([self.weights - successes, successes])
         place, label = np.nonzero(counts)
         return self.take(place)._replace(y=label, probability=None, weights=counts[place, label])
@@ -104,7 +110,7 @@ def groups_of(cells: Cells, rows: np.ndarray) -> np.ndarray:
 
 def outcomes_of(labels: Cells, attempts: np.ndarray | None, rows: np.ndarray, data: Data) -> Outcomes:
     """Classes or, for successes out of attempts and for fractions between 0 and 1, probabilities."""
-    probability = _fractions(labels, rows, data) if attempts is None else _successes(labels, attempts, rows)
+    probability = _fractions(labels, rows, data) if attempts is None else _successes(labels, attempts)
     if probability is None:
         return Outcomes(*learn_classes(labels, rows, data), None)
     if data.positive is not None:
@@ -114,10 +120,10 @@ def outcomes_of(labels: Cells, attempts: np.ndarray | None, rows: np.ndarray, da
     return Outcomes([0, 1], (probability >= 0.5).astype(int), probability)
 
 
-def probabilities_of(labels: Cells, attempts: np.ndarray | None, rows: np.ndarray) -> np.ndarray:
+def probabilities_of(labels: Cells, attempts: np.ndarray | None) -> np.ndarray:
     """For further rows of a target that is known to hold probabilities."""
     if attempts is not None:
-        return _successes(labels, attempts, rows)
+        return _successes(labels, attempts)
     values = np.nan_to_num(labels.numbers())
     if (wrong := (values < 0) | (values > 1)).any():
         labels.refuse(wrong, "is not a probability, as the training rows' labels are. Correct it.")
@@ -139,7 +145,7 @@ def _fractions(labels: Cells, rows: np.ndarray, data: Data) -> np.ndarray | None
     return values if used.min() >= 0 and used.max() <= 1 and np.any(used != np.rint(used)) else None
 
 
-def _successes(labels: Cells, attempts: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _successes(labels: Cells, attempts: np.ndarray) -> np.ndarray:
     successes = np.nan_to_num(labels.numbers())
     if (wrong := (successes < 0) | (successes > attempts) | (successes != np.rint(successes))).any():
         labels.refuse(wrong, "is not a whole number of successes, from 0 to the row's attempts. Correct it.")

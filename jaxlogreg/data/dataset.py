@@ -96,7 +96,7 @@ def prepare(X: Any, arrays: Arrays, settings: Settings, held_out: dict[str, Any]
     for name, each in own.items():
         first, count = sum(map(len, places.values())), len(used.row)
         places[name] = range(first, first + each.source.rows)
-        used = used.followed_by(each.used.as_counted_labels() if used.probability is None else each.used, first)
+        used = used.followed_by(each.used.as_labels() if used.probability is None else each.used, first)
         split = split._replace(**{name: np.arange(count, len(used.row))})
     facts = _account(chosen, schema, used, split, own)
 

@@ -72,7 +72,7 @@ def _cases(source: Source, labels: Cells, main: Selection, schema: Schema) -> Ca
     if not len(rows):
         raise InputError("No row has a label. Give rows that can be scored.")
 
-    probability = cases.probabilities_of(labels, attempts, rows) if schema.target_is_probability else None
+    probability = cases.probabilities_of(labels, attempts) if schema.target_is_probability else None
     y = class_numbers(labels, schema.classes, rows) if probability is None else (probability >= 0.5).astype(int)
     offset = cases.offsets_of(given["offset"], rows) if "offset" in given else None
     groups = None if main.used.groups is None else np.arange(source.rows)

@@ -119,3 +119,13 @@ def test_repeats_with_no_subject_are_pointed_out_in_folds_and_validation_rows(fo
         sweep(X, y, test=0, epochs=1)
     with warnings.catch_warnings(action="error", category=DataWarning):
         cross_validate(X, y, l2=[1e-3, 1], folds=SUBJECTS.patient_id % 3)
+
+
+@pytest.mark.filterwarnings("ignore::jaxlogreg.DataWarning")
+def test_test_rows_of_their_own_keep_their_fractions_beside_a_table_of_counts():
+    random = np.random.default_rng(0)
+    counted = pd.DataFrame({"x": random.normal(size=60), "p": random.integers(0, 5, 60) / 4, "n": 4})
+    test = pd.DataFrame({"x": random.normal(size=30), "p": random.uniform(0.55, 0.7, 30)})
+    model = fit(counted, "p", weights="n", weight_kind="counts", test=test, l2=0.1)
+    h = model.predict_proba(test)[:, 1]
+    assert_allclose(model.details["test"]["log_loss"], -np.mean(test.p * np.log(h) + (1 - test.p) * np.log(1 - h)))
