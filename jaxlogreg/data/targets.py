@@ -103,8 +103,11 @@ def columns_of(source: Source, y: Any) -> list[Cells] | None:
             return None
         return _of_matrix(source, name, vectors.as_matrix(source.cells(name), source.vector_widths[name]))
     if isinstance(y, list | tuple) and y and all(isinstance(each, str) for each in y):
-        are_names = len(y) != source.rows or all(map(source.has, y))
-        return [selection.per_row(source, name, "y") for name in dict.fromkeys(y)] if are_names else None
+        if len(y) == source.rows and not all(map(source.has, y)):
+            return None  # they are the labels themselves
+        if any(map(readers.is_lone_array, y)):
+            raise InputError("A list of targets names columns, not files. Save one .npy with a column for each target.")
+        return [selection.per_row(source, name, "y") for name in dict.fromkeys(y)]
     if isinstance(y, list | tuple) and 0 < len(y) != source.rows and np.ndim(y[0]) == 1:
         y = {getattr(each, "name", None) or f"y[{number}]": each for number, each in enumerate(y)}
     if hasattr(y, "columns"):

@@ -18,18 +18,25 @@ _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 
 def is_vector(kind: pa.DataType) -> bool:
-    kind = getattr(kind, "storage_type", kind)  # of a tensor, or of Hugging Face's arrays
+    kind = _stored_as(kind)
     if not isinstance(kind, _LISTS):
         return False
     item = kind.value_type
     return bool(pa.types.is_floating(item) or pa.types.is_integer(item) or item in (pa.bool_(), BFLOAT16))
 
 
+def item_types(schema: pa.Schema) -> dict[str, pa.DataType]:
+    """The type of the numbers in each vector column."""
+    return {each.name: _stored_as(each.type).value_type for each in schema if is_vector(each.type)}
+
+
+def in_float64(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    return values.cast(_stored_as(values.type)).cast(pa.large_list(pa.float64()), safe=False)
+
+
 def token_names(schema: pa.Schema) -> list[str]:
     """Beside an embedding, lists of whole numbers are the encoder's input, such as its tokens and their mask."""
-    items = {
-        each.name: getattr(each.type, "storage_type", each.type).value_type for each in schema if is_vector(each.type)
-    }
+    items = item_types(schema)
     whole = [name for name, item in items.items() if pa.types.is_integer(item) or item == pa.bool_()]
     return whole if len(whole) < len(items) else []
 
@@ -65,6 +72,10 @@ def ragged(name: str, where: str, length: int, width: int) -> InputError:
         f"Column {name!r}, {where}: the list has {length:,} numbers, where {width:,} are needed. Give every row a "
         "vector of one length, remove the row, or list the column in data.exclude."
     )
+
+
+def _stored_as(kind: pa.DataType) -> pa.DataType:
+    return getattr(kind, "storage_type", kind)  # of a tensor, or of Hugging Face's arrays
 
 
 def _lists(chunk: pa.Array) -> pa.Array:

@@ -164,3 +164,29 @@ def test_a_column_in_tiny_units_of_its_own_is_still_standardised():
     assert_allclose(
         jaxlogreg.fit(rows, y, l2=0.1).predict_proba(rows), jaxlogreg.fit(X, y, l2=0.1).predict_proba(X), 1e-5
     )
+
+
+@pytest.mark.parametrize("first", [np.int64, np.float16])
+def test_a_folders_first_file_does_not_narrow_the_vectors_of_the_others(first):
+    rows = 1.001 * X.astype(float)
+    rows[:40] = rows[:40].astype(first)
+    Path("shards").mkdir()
+    pq.write_table(pa.table({"emb": list(rows[:40].astype(first)), "y": y[:40]}), "shards/a.parquet")
+    pq.write_table(pa.table({"emb": list(rows[40:]), "y": y[40:]}), "shards/b.parquet")
+    assert_allclose(jaxlogreg.fit("shards", "y", **RIDGE).coef, reference(rows).coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("pattern", ["{}_test", "val.{}"])
+def test_held_out_arrays_of_the_same_length_are_no_features(pattern):
+    held_out = {pattern.format("X"): X / 2, pattern.format("y"): y}
+    np.savez("a.npz", X=X, y=y, **held_out)
+    with pytest.warns(jaxlogreg.DataWarning, match="are not used"):
+        assert_allclose(jaxlogreg.fit("a.npz", "y", **RIDGE).coef, reference(X).coef_, atol=1e-6)
+    scores = jaxlogreg.fit("a.npz", "y", test=list(held_out), **RIDGE).details["test"]
+    assert_allclose(scores["accuracy"], reference(X).score(X / 2, y))
+
+
+def test_a_list_of_label_files_is_refused():
+    np.save("a.npy", y), np.save("b.npy", y[::-1])
+    with pytest.raises(InputError, match="a column for each target"):
+        jaxlogreg.probe(X, ["a.npy", "b.npy"])

@@ -16,7 +16,8 @@ from jaxlogreg.errors import InputError, listing
 
 LONE = ".npy"
 SUFFIXES = (LONE, ".npz", ".safetensors")
-HELD_OUT_NAME = re.compile(r"(?<![a-z])x?y?(test|val|valid|validation|dev)(?![a-z])", re.IGNORECASE)
+HELD_OUT_WORD = "(test|val|valid|validation|dev)"
+HELD_OUT_NAME = re.compile(rf"(?<![a-z])x?y?{HELD_OUT_WORD}(?![a-z])", re.IGNORECASE)
 PICKLED = (
     "holds Python objects, which are never loaded, since that would run their code. Save numbers as one rectangular "
     "array, and words with .astype(str)."
@@ -41,8 +42,8 @@ def read(path: Path, reading: Reading) -> Table | Numbers:
     if path.suffix.lower() == LONE:
         return memory.as_source(load(path))
     arrays = _by_name(path)
-    is_of_training = "train" in (reading.target or "").lower()
-    held_out = [name for name in arrays if is_of_training and HELD_OUT_NAME.search(name) and name not in reading.wanted]
+    asked_for = {*reading.wanted, *(reading.data.features or ())}
+    held_out = [name for name in _held_out_names(list(arrays), reading.target) if name not in asked_for]
     arrays = {name: array for name, array in arrays.items() if name not in held_out}
     for name in (name for name, array in arrays.items() if array is None and name in (reading.target, *reading.wanted)):
         raise InputError(f"In {path.name}, {name!r} {PICKLED}")
@@ -75,6 +76,17 @@ def members(source: str | None, names: list[Any]) -> list[np.ndarray] | None:
     arrays = _by_name(Path(str(source)))
     found = [array for name in names if (array := arrays.get(name)) is not None]
     return found if len(found) == len(names) else None
+
+
+def _held_out_names(names: list[str], target: str | None) -> list[str]:
+    """Such as X_test, if the target shows that the file holds several parts: it is y_train, or y beside y_test."""
+    if target is None:
+        return []
+    labels = re.escape(target)
+    held_out_labels = re.compile(rf"{labels}[\W_]?{HELD_OUT_WORD}|{HELD_OUT_WORD}[\W_]?{labels}", re.IGNORECASE)
+    if "train" not in target.lower() and not any(map(held_out_labels.fullmatch, names)):
+        return []
+    return [name for name in names if HELD_OUT_NAME.search(name) or held_out_labels.fullmatch(name)]
 
 
 def _by_name(path: Path) -> dict[str, np.ndarray | None]:

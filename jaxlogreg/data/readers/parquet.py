@@ -43,14 +43,19 @@ class ParquetTable(Named):
                 f"Only Parquet is read from a folder. Join the arrays of files such as {file.name} in one."
             )
         self.rows, self.provenance, columns = 0, Provenance(notes=_about_parts(list(self._files))), []
+        item_types: dict[str, set[pa.DataType]] = {}
         for file, partition in self._files.items():
             with explained(file), pyarrow.parquet.ParquetFile(file) as opened:
                 schema, self.rows = opened.schema_arrow, self.rows + opened.metadata.num_rows
             columns.append([*schema.names, *(name for name in partition if name not in schema.names)])
             if set(columns[-1]) != set(columns[0]):
                 raise InputError(f"{file} has other columns than the rest of its folder. Move it away.")
+            for name, item in vectors.item_types(schema).items():
+                item_types.setdefault(name, set()).add(item)
         self.names, self.index_names = columns[0], stored_index(schema)
-        self._vectors = [each.name for each in schema if vectors.is_vector(each.type)]
+        self._vectors = list(item_types)
+        # The matrix takes the type of its first batch, which must therefore hold the numbers of every file.
+        self._mixed_vectors = {name for name, items in item_types.items() if len(items) > 1}
         self.token_names = vectors.token_names(schema)
         refuse_duplicates(self.names)
 
@@ -79,6 +84,8 @@ class ParquetTable(Named):
                 stored = [name for name in names if name in file.schema_arrow.names]
                 for batch in file.iter_batches(size, columns=stored):
                     rows = pa.table(batch)
+                    for name in self._mixed_vectors.intersection(stored):
+                        rows = rows.set_column(rows.schema.get_field_index(name), name, vectors.in_float64(rows[name]))
                     for name in (name for name in names if name not in stored):
                         rows = rows.append_column(name, pa.repeat(pa.scalar(partition[name], pa.string()), len(batch)))
                     yield Table(rows, lines=done + np.arange(1, len(batch) + 1))
