@@ -7,6 +7,7 @@ from jaxlogreg.cli import imports
 from jaxlogreg.plan.sections import HOME
 from jaxlogreg.plan.settings import Settings
 from jaxlogreg.runs import config
+from jaxlogreg.runs.data_files import locate, with_paths_from
 from jaxlogreg.runs.placing import Experiment
 
 Flags = dict[str, Any]
@@ -26,8 +27,8 @@ def experiment_of(command: str, file: str, flags: Flags) -> Experiment:
         read = config.read(Path(file))
         if read.has_own_code:
             imports.allow_pandas()
-        return read.experiment(config.with_paths_from(Path(), given_settings(flags, read.has_own_code)))
-    keys = {"source": config.locate(file, Path())} | config.with_paths_from(Path(), given_settings(flags))
+        return read.experiment(with_paths_from(Path(), given_settings(flags, read.has_own_code)))
+    keys = {"source": locate(file, Path())} | with_paths_from(Path(), given_settings(flags))
     if command == "probe" and "," in str(flags["target"]):
         keys["target"] = [name.strip() for name in flags["target"].split(",")]
     keys = config.with_default_grid(keys) if command == "sweep" else keys

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jaxlogreg.data import builtin, readers
 from jaxlogreg.errors import InputError, JaxlogregError, UnusedSettingError, suggestion
 from jaxlogreg.plan.axes import AUTO
 from jaxlogreg.plan.grids import GRIDS, Keys, overridden, without
-from jaxlogreg.plan.sections import FROM_PYTHON, HOME, PARTS, all_keys, can_be_swept, full_name, home_of, is_key
+from jaxlogreg.plan.sections import HOME, PARTS, all_keys, can_be_swept, full_name, home_of, is_key
 from jaxlogreg.plan.settings import Settings
+from jaxlogreg.runs.data_files import with_paths_from
 from jaxlogreg.runs.own_code import OwnCode
 
 SECTIONS = ("data", "model", "train", "probe", "sweep")
@@ -161,24 +161,6 @@ def _of_data_set(name: str, table: dict[str, Any], shared: dict[str, Any], has_o
 def _migrated(keys: Keys) -> Keys:
     """A run's own config lists every setting. One that lacks `last_batch` was saved when short batches were kept."""
     return {"last_batch": "keep"} | keys if keys.keys() >= SAVED_BY_EVERY_SWEEP and GRIDS not in keys else keys
-
-
-def with_paths_from(folder: Path, keys: dict[str, Any]) -> dict[str, Any]:
-    """The keys, with the path of each file made absolute."""
-
-    def located(key: str, value: Any) -> Any:
-        if key in PARTS and isinstance(value, list) and len(value) == 2:
-            return [located(key, value[0]), located("target", value[1])]
-        is_path = readers.is_lone_array(value) if key == "target" else key in ("source", *PARTS)
-        if key in PARTS and isinstance(value, str) and not Path(value).suffix and not (folder / value).exists():
-            return value  # the name of an array in the source
-        return locate(value, folder) if is_path and isinstance(value, str) and value != FROM_PYTHON else value
-
-    return {key: located(key, value) for key, value in keys.items()}
-
-
-def locate(source: str, folder: Path) -> str:
-    return source if source in builtin.TARGETS else str((folder / Path(source).expanduser()).absolute())
 
 
 def override(assignment: str, has_own_code: bool = False) -> tuple[str, Any]:

@@ -10,7 +10,7 @@ from jaxlogreg.data import builtin, readers
 from jaxlogreg.plan import trials
 from jaxlogreg.plan.sections import can_be_swept
 from jaxlogreg.plan.settings import Settings
-from jaxlogreg.runs import saved_config
+from jaxlogreg.runs import data_files, saved_config
 
 EXTENDABLE = ("learning_rate", "seed")
 KEY_DIGITS = 8
@@ -56,8 +56,7 @@ def file_digest(path: Path) -> bytes:
 
 
 def identify(settings: Settings) -> Identity:
-    paths = {"source": settings.data.source} | settings.data.own_rows
-    paths |= {"target": settings.data.target} if readers.is_lone_array(settings.data.target) else {}
+    paths = data_files.named_in(settings.data)
     keys = saved_config.flat(settings) | dict.fromkeys(paths)
     code = sorted((place, hashlib.sha256(source).hexdigest()) for place, source in settings.own_files.items())
     is_known = all(function.origin for function in settings.functions)

@@ -8,7 +8,7 @@ import tomli_w
 from jaxlogreg.plan.optimizers import Named
 from jaxlogreg.plan.sections import FROM_PYTHON, ClassWeights, home_of
 from jaxlogreg.plan.settings import Settings
-from jaxlogreg.runs.config import with_paths_from
+from jaxlogreg.runs.data_files import with_paths_from
 
 OF_GENERATED_SETS = ("points", "source_seed", "class_zero", "outlier")
 

@@ -6,11 +6,13 @@ import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
 
-from jaxlogreg import InputError
+from jaxlogreg import InputError, run
 from jaxlogreg.descent import chunk
-from tests.helpers import COMMAND
+from tests.helpers import COMMAND, problem
 
 SWEEP = shlex.split("sweep two_clusters --optimizer sgd --learning-rate 0.01,0.1 --seed 0,1,2,3,4,5 --epochs 3000")
 
@@ -86,3 +88,17 @@ def test_a_run_with_no_answer_leaves_its_folder_free(invoke):
     with pytest.raises(InputError, match="separation"):
         invoke("fit", "breast_cancer", "--l2", "0,1", "--out", "run")
     assert "Penalised fit" in invoke("fit", "breast_cancer", "--l2", 1, "--out", "run").out
+
+
+def test_a_file_of_weights_is_found_beside_its_config_and_is_part_of_the_data():
+    X, y = problem()
+    weights = np.linspace(0.5, 1.5, len(y))
+    Path("inner").mkdir()
+    for name, values in {"X": X, "y": y, "w": weights}.items():
+        np.save(f"inner/{name}.npy", values)
+    Path("inner/a.toml").write_text('[data]\nsource = "X.npy"\ntarget = "y.npy"\nweights = "w.npy"')
+    expected = LogisticRegression(C=1e12, tol=1e-12, solver="newton-cg").fit(X, y, weights)
+    np.testing.assert_allclose(run("inner/a.toml", "out").coef, expected.coef_[0], atol=1e-6)
+    np.save("inner/w.npy", weights[::-1])
+    with pytest.raises(InputError, match="the data changed"):
+        run("inner/a.toml", "out", resume=True)
