@@ -16,7 +16,7 @@ from jaxlogreg.errors import InputError
 from jaxlogreg.runtime.design import Design, Matrix
 
 # A weight for each row of a block. They all differ, so rows that change places change the sums.
-PROBE = np.random.default_rng(0).uniform(1, 2, max(HOST_BLOCK_ROWS))
+ROW_FACTORS = np.random.default_rng(0).uniform(1, 2, max(HOST_BLOCK_ROWS))
 COARSE_SUM = 1e8  # the rounding of a larger one could hide a change, so its column is checked byte by byte
 ORDINARY_SUM = 1e100  # a value near the limit of size gives a larger one, even after cancelling
 
@@ -40,16 +40,16 @@ class InputChecksum:
         def visit(block: Matrix) -> tuple[np.ndarray, np.ndarray]:
             with np.errstate(all="ignore"):
                 if sparse.issparse(block):
-                    sums = np.resize(PROBE, block.shape[0]) @ block
+                    sums = np.resize(ROW_FACTORS, block.shape[0]) @ block
                 else:  # not by BLAS, whose last bits depend on its number of threads
-                    sums = np.einsum("i,ij->j", PROBE[: len(block)], block)
+                    sums = np.einsum("i,ij->j", ROW_FACTORS[: len(block)], block)
             checksum = zlib.crc32(sums)
             if (is_coarse := np.abs(sums) > COARSE_SUM).any():
                 values = block[:, is_coarse]
                 checksum = zlib.crc32(values.data if sparse.issparse(values) else values.tobytes(), checksum)
             return np.array([checksum]), np.array([np.all(np.abs(sums) < ORDINARY_SUM)])
 
-        if sparse.issparse(matrix) or len(matrix) <= len(PROBE):
+        if sparse.issparse(matrix) or len(matrix) <= len(ROW_FACTORS):
             checksums, are_ordinary = visit(matrix)
         else:
             checksums, are_ordinary = Design.of(matrix).fold(lambda span: visit(matrix[span]), np.append)

@@ -112,10 +112,10 @@ def prepare(X: Any, arrays: Arrays, settings: Settings, held_out: dict[str, Any]
     with cluster.sharing_errors():
         design = Design.of(encode(parts, schema), held, len(used.row), schema.has_intercept)
     design = design.centred(split.train)
-    facts["notes"] += parts[0].findings.about_levels() + chosen.of_gaps
+    facts["notes"] += parts[0].notes.about_levels() + chosen.of_gaps
     for part in parts[1:]:
         facts["notes"] += [
-            f"In the {part.name} rows: {note}" for note in own[part.name].notes + part.findings.about_new_rows()
+            f"In the {part.name} rows: {note}" for note in own[part.name].notes + part.notes.about_new_rows()
         ]
     if used.groups is None and not deals_counts and len(split.test) + len(split.validation):
         name, scored = ("test", split.test) if len(split.test) else ("validation", split.validation)
@@ -125,7 +125,7 @@ def prepare(X: Any, arrays: Arrays, settings: Settings, held_out: dict[str, Any]
     return Dataset(
         schema=schema,
         design=design,
-        checksum=parts[0].findings.checksum,
+        checksum=parts[0].notes.checksum,
         y=used.y,
         weights=used.weights,
         probability=used.probability,

@@ -27,18 +27,18 @@ class Part(NamedTuple):
 
     source: Source
     rows: np.ndarray
-    findings: EncodingNotes
+    notes: EncodingNotes
     name: str = ""  # for a message about one of them, unless it is the main source
 
 
 def encode(parts: Sequence[Part], schema: Schema) -> Matrix:
     """The parts' rows, end to end. A matrix that needs no change is not copied."""
-    (source, rows, findings, _), *others = parts
+    (source, rows, notes, _), *others = parts
     is_on_device = isinstance(source, Numbers) and isinstance(source.matrix, jax.Array)
     if not others and schema.reads_in_place(source) and (is_on_device or not schema.normalize):
-        matrix = schema.encode(source, findings)  # type: ignore[arg-type]
+        matrix = schema.encode(source, notes)  # type: ignore[arg-type]
         if (rows[1:] != rows[:-1] + 1).any():
-            findings.checksum = InputChecksum()
+            notes.checksum = InputChecksum()
             return matrix[rows]
         return matrix if len(rows) == source.rows else matrix[rows[0] : rows[-1] + 1]
 
@@ -58,22 +58,22 @@ def encode(parts: Sequence[Part], schema: Schema) -> Matrix:
         matrix = _in_a_file(blocks, shape, dtype)
     else:
         matrix = _in_memory(blocks, shape, dtype)
-    findings.checksum = InputChecksum()
+    notes.checksum = InputChecksum()
     return matrix
 
 
 def _blocks(part: Part, schema: Schema) -> Iterator[Matrix]:
-    done, rows, findings = 0, part.rows, part.findings
+    done, rows, notes = 0, part.rows, part.notes
     with within(part.name):
         for batch in part.source.batches(schema.columns_in(part.source)):
             mine = rows[slice(*np.searchsorted(rows, [done, done + batch.rows]))] - done
             done += batch.rows
             is_whole = len(mine) == batch.rows and np.all(np.diff(mine))
             if isinstance(batch, Numbers) and len(mine):
-                block = schema.encode(batch, findings)
+                block = schema.encode(batch, notes)
                 yield block if is_whole else block[mine]
             elif not isinstance(batch, Numbers) and len(mine):
-                yield schema.encode(batch if is_whole else batch.take(mine), findings)
+                yield schema.encode(batch if is_whole else batch.take(mine), notes)
 
 
 def _is_on_disk(source: Source) -> bool:

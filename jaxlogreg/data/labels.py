@@ -57,7 +57,8 @@ def learn_classes(cells: Cells, rows: np.ndarray, data: Data) -> tuple[list[Labe
             seen, labels = seen[::-1], labels[::-1]
     if (first := baseline_among([levels[at] for at in seen], cells, data.baseline)) and positive is not None:
         raise InputError(f"data.baseline and data.positive both order the classes of {cells.name!r}. Remove one.")
-    seen, labels = ([each[first], *each[:first], *each[first + 1 :]] for each in (seen, labels))  # type: ignore[assignment]
+    seen.insert(0, seen.pop(first))
+    labels.insert(0, labels.pop(first))
     place = np.zeros(len(levels) + 1, np.int32)
     place[seen] = range(len(seen))
     return labels, place.take(codes)

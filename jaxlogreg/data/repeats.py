@@ -23,8 +23,8 @@ def patterns(source: Source, names: Sequence[str], rows: np.ndarray) -> np.ndarr
     if isinstance(source, Numbers):
         used = np.flatnonzero(np.isin(source.names, names))
         design = Design.of(source.matrix).select(used) if len(used) < len(source.names) else Design.of(source.matrix)
-        (marks,) = design.fold(lambda span: (_fingerprints(design.uncentred(span)),), np.append)
-        return np.unique(marks[rows], return_inverse=True)[1]
+        (fingerprints,) = design.fold(lambda span: (_fingerprints(design.uncentred(span)),), np.append)
+        return np.unique(fingerprints[rows], return_inverse=True)[1]
     numbers = np.zeros(len(rows), np.int64)
     for name in names:
         values = _scalars(source, name).combine_chunks().dictionary_encode("encode")

@@ -60,9 +60,10 @@ class EncodingNotes:
 
     def about_gaps(self, how: str) -> list[str]:
         gaps = [f"{name!r} ({count:,})" for name, count in self.gaps.items() if count]
-        return [f"Gaps were filled {how}: {', '.join(gaps[:MOST_LISTED])}{', …' * (len(gaps) > MOST_LISTED)}."] * bool(
-            gaps
-        )
+        if not gaps:
+            return []
+        more = ", …" if len(gaps) > MOST_LISTED else ""
+        return [f"Gaps were filled {how}: {', '.join(gaps[:MOST_LISTED])}{more}."]
 
     def about_levels(self) -> list[str]:
         return [
@@ -143,20 +144,18 @@ class Schema:
                 return fitting
         return self.columns
 
-    def encode(self, source: Table | Numbers, findings: EncodingNotes) -> Matrix:
+    def encode(self, source: Table | Numbers, notes: EncodingNotes) -> Matrix:
         """The matrix of terms, without the intercept."""
-        matrix = (
-            self._from_numbers(source, findings) if isinstance(source, Numbers) else self._of_table(source, findings)
-        )
+        matrix = self._from_numbers(source, notes) if isinstance(source, Numbers) else self._of_table(source, notes)
         return vectors.of_unit_length(matrix) if self.normalize else matrix
 
-    def _of_table(self, source: Table, findings: EncodingNotes) -> Matrix:
+    def _of_table(self, source: Table, notes: EncodingNotes) -> Matrix:
         if (names := self.columns_in(source)) is not self.columns:
-            return _of_vectors(source.cells(names[0]), len(self.columns), findings)
+            return _of_vectors(source.cells(names[0]), len(self.columns), notes)
         if absent := [name for name in names if not source.has(name)]:
             remedy = "Add it, or rename another." if self.is_one_vector else "Add it, with blanks for gaps."
             raise InputError(f"The data lacks the model's column {listing(absent)}. {remedy}")
-        parts = [part for name in names for part in self._encode_column(name, self.cells(source, name), findings)]
+        parts = [part for name in names for part in self._encode_column(name, self.cells(source, name), notes)]
         if self.rules and all(rule.kind == "vector" for rule in self.rules.values()):  # which keep their precision
             return parts[0] if len(parts) == 1 else np.concatenate(parts, 1, dtype=vectors.common_type(parts))
         parts = [np.zeros((source.rows, 0)), *(part.astype(float, copy=False) for part in parts)]
@@ -164,27 +163,27 @@ class Schema:
             return sparse.hstack([sparse.csc_array(part) for part in parts], format="csc").tocsr()
         return np.concatenate([(part.toarray() if sparse.issparse(part) else part).T for part in parts]).T
 
-    def _encode_column(self, name: str, cells: Cells, findings: EncodingNotes) -> list[Matrix]:
+    def _encode_column(self, name: str, cells: Cells, notes: EncodingNotes) -> list[Matrix]:
         rule = self.rules.get(name)
         if rule is None:
             if cells.gaps.any():
                 cells.refuse(cells.gaps, "is a gap, which a model trained on plain numbers cannot fill. Fill it.")
             return [cells.numbers()[:, None]]
         if rule.kind == "vector":
-            return [_of_vectors(cells, rule.width, findings)]
+            return [_of_vectors(cells, rule.width, notes)]
         if rule.kind == "category":
             places, unseen = cells.places(rule.levels)
             if unseen:
-                findings.unseen.setdefault(name, Counter()).update(unseen)
+                notes.unseen.setdefault(name, Counter()).update(unseen)
             gaps = places < 0
-            findings.gaps[name] += int(cells.gaps.sum())
+            notes.gaps[name] += int(cells.gaps.sum())
             places = np.where(gaps, int(rule.fill), places)
             rows = np.flatnonzero(places)
             part = sparse.coo_array((np.ones(len(rows)), (rows, places[rows] - 1)), (len(places), len(rule.levels) - 1))
         else:
             values = read_numbers(cells, rule.kind)
             gaps = np.isnan(values)
-            findings.gaps[name] += int(np.count_nonzero(gaps))
+            notes.gaps[name] += int(np.count_nonzero(gaps))
             if rule.kind == "number" and cells.in_percent != rule.percent and np.nan_to_num(values).any():
                 how = "with" if rule.percent else "without"
                 cells.refuse(
@@ -193,7 +192,7 @@ class Schema:
             part = (np.where(gaps, rule.fill, values) if gaps.any() else values)[:, None]
         return [part, gaps[:, None].astype(float)] if rule.flag_gaps else [part]
 
-    def _from_numbers(self, source: Numbers, findings: EncodingNotes) -> Matrix:
+    def _from_numbers(self, source: Numbers, notes: EncodingNotes) -> Matrix:
         matrix = source.matrix
         if self.is_one_vector and matrix.shape[1] != len(self.terms) - 1:
             raise InputError(
@@ -201,11 +200,11 @@ class Schema:
                 f"{len(self.terms) - 1:,}. Give the features that it was trained on."
             )
         if not self.is_one_vector:
-            matrix = self._own_columns(source, findings)
-        findings.checksum = _checked(matrix, self.terms[1:], source.where, "or, to have gaps filled, pass a table")
+            matrix = self._own_columns(source, notes)
+        notes.checksum = _checked(matrix, self.terms[1:], source.where, "or, to have gaps filled, pass a table")
         return matrix
 
-    def _own_columns(self, source: Numbers, findings: EncodingNotes) -> Matrix:
+    def _own_columns(self, source: Numbers, notes: EncodingNotes) -> Matrix:
         matrix = source.matrix
         if any(rule.kind != "number" or rule.flag_gaps for rule in self.rules.values()):
             raise InputError(
@@ -216,7 +215,7 @@ class Schema:
             if not all(name[:1] == "f" and name[1:].isdigit() for name in self.columns):
                 raise InputError(f"A libsvm file lacks the model's columns {listing(self.columns)}. Pass a table.")
             if matrix.nnz and matrix.indices.max() > (last := max(int(name[1:]) for name in self.columns)):
-                findings.assumptions.add(f"Indices above {last:,} have no term in the model, and were not used.")
+                notes.assumptions.add(f"Indices above {last:,} have no term in the model, and were not used.")
             padded = sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), (source.rows, len(place) + 1))
             matrix = padded[:, [place.get(name, len(place)) for name in self.columns]]
         elif source.names != self.columns and self._is_chosen_by_name(source):
@@ -227,7 +226,7 @@ class Schema:
                 f"trained on: {listing(self.columns)}."
             )
         elif len(self.columns) > 1 and not set(self.columns) <= set(source.names) and self.rules:
-            findings.assumptions.add(f"An array has no names, so its columns were read as {listing(self.columns)}.")
+            notes.assumptions.add(f"An array has no names, so its columns were read as {listing(self.columns)}.")
         return matrix
 
     def _is_chosen_by_name(self, source: Numbers) -> bool:
@@ -251,12 +250,12 @@ class Schema:
             raise ValueError("a category's fill is none of its levels")
 
 
-def _of_vectors(cells: Cells, width: int, findings: EncodingNotes) -> np.ndarray:
+def _of_vectors(cells: Cells, width: int, notes: EncodingNotes) -> np.ndarray:
     if not vectors.is_vector(cells.values.type):
         raise InputError(f"Column {cells.name!r} must hold a list of {width:,} numbers in each row, as in training.")
     matrix = vectors.as_matrix(cells, width)
     names = [f"{cells.name}[{index}]" for index in range(width)]
-    findings.checksum = _checked(matrix, names, cells.where, "or remove the row")
+    notes.checksum = _checked(matrix, names, cells.where, "or remove the row")
     return matrix
 
 

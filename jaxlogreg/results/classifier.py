@@ -81,7 +81,7 @@ class Classifier(Displayed):
         return {*self.dropped_terms, *self.schema.terms[: not self.schema.has_intercept]}
 
     def stream(
-        self, X: Any, findings: EncodingNotes, data: Data, keep: Sequence[str] = (), has_offset: bool = False
+        self, X: Any, notes: EncodingNotes, data: Data, keep: Sequence[str] = (), has_offset: bool = False
     ) -> Iterator[tuple[Table | Numbers, np.ndarray]]:
         """Batches of X, each with its logits (rows, outputs). They hold the columns to `keep`, and any target.
 
@@ -91,11 +91,11 @@ class Classifier(Displayed):
         for source in readers.stream(X, Reading.of_new_rows(schema, data, keep)):
             if offset and not source.has(offset):
                 raise InputError(f"The model has the offset {offset!r}. Add that column or, in Python, pass offset=.")
-            findings.assumptions.update(source.provenance.decisions())
+            notes.assumptions.update(source.provenance.decisions())
             wanted = [*schema.columns_in(source), schema.target, *map(source.find, keep), *filter(None, [offset])]
             names = list(dict.fromkeys(source.find(name) for name in wanted if source.has(name)))
             for batch in source.batches(names):
-                linear = prediction.logits(Design.of(schema.encode(batch, findings)), self.theta, np.arange(batch.rows))
+                linear = prediction.logits(Design.of(schema.encode(batch, notes)), self.theta, np.arange(batch.rows))
                 yield batch, linear + cases.offsets_of(batch.cells(offset))[:, None] if offset else linear
 
     def logits(self, X: Any, offset: Any = None, **reading: Any) -> np.ndarray:
@@ -118,13 +118,13 @@ class Classifier(Displayed):
             )
         if offset is not None and not self.schema.offset:
             raise InputError("offset has no effect here: the model was trained without one. Remove it.")
-        findings, data = EncodingNotes(), Settings.parse(reading, descent=False).data
-        logits = np.concatenate([logits for _, logits in self.stream(X, findings, data, has_offset=offset is not None)])
+        notes, data = EncodingNotes(), Settings.parse(reading, descent=False).data
+        logits = np.concatenate([logits for _, logits in self.stream(X, notes, data, has_offset=offset is not None)])
         if offset is not None:
             if np.shape(offset) != (len(logits),) or not np.isfinite(offset).all():
                 raise InputError(f"offset must have a finite number for each of the {len(logits):,} rows.")
             logits += np.asarray(offset, float)[:, None]
-        for note in findings.about_new_rows():
+        for note in notes.about_new_rows():
             warnings.warn(note, DataWarning, stacklevel=3)
         return logits
 
@@ -176,9 +176,8 @@ class Classifier(Displayed):
         ]
         if len(rows) == 1:
             return rows[0]
-        return dict(
-            list(zip(map(str, self.schema.classes), rows, strict=True))[self.details.get("has_baseline", False) :]
-        )
+        by_class = list(zip(map(str, self.schema.classes), rows, strict=True))
+        return dict(by_class[1:] if self.details.get("has_baseline") else by_class)
 
     def table(self, **columns: Any) -> pa.Table:
         """A row for each entry of `by_term`, from columns shaped like `theta`."""
@@ -220,13 +219,12 @@ class Classifier(Displayed):
 
     @property
     def notes(self) -> list[str]:
+        notes = list(self.details.get("notes", []))
         if self._is_too_large_to_list:
-            left_out = [f"These are the largest {LARGEST_SHOWN} of {self.theta[:, 1:].size:,} slopes."]
-        else:
-            left_out = [f"The {self._hidden_zeros:,} coefficients that are zero are not listed."] * bool(
-                self._hidden_zeros
-            )
-        return [*self.details.get("notes", []), *left_out]
+            notes.append(f"These are the largest {LARGEST_SHOWN} of {self.theta[:, 1:].size:,} slopes.")
+        elif self._hidden_zeros:
+            notes.append(f"The {self._hidden_zeros:,} coefficients that are zero are not listed.")
+        return notes
 
     def tables(self) -> list[pa.Table]:
         table = self.summary()

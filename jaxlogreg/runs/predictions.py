@@ -52,13 +52,13 @@ class _Tally:
 def write_predictions(
     model: Classifier, source: str, data: Data, sink: BinaryIO, threshold: float, keep: list[str]
 ) -> Predicted:
-    findings, tally, rows = EncodingNotes(), _Tally(model, threshold), 0
+    encoding_notes, tally, rows = EncodingNotes(), _Tally(model, threshold), 0
     strangers: dict[str, int] = {}
     skipped: list[int] = []
     next_line = 0
     labels, target = model.schema.classes, model.schema.target
     is_scored = target not in model.schema.columns and not model.schema.target_is_probability
-    for number, (batch, logits) in enumerate(model.stream(source, findings, data, keep)):
+    for number, (batch, logits) in enumerate(model.stream(source, encoding_notes, data, keep)):
         probabilities = prediction.probabilities(logits)
         names = (
             {"probability": 1} if len(labels) == 2 else {f"probability[{label}]": at for at, label in enumerate(labels)}
@@ -85,7 +85,7 @@ def write_predictions(
             tally.add(logits[y >= 0], y[y >= 0])
             strangers |= dict(list(unknown.items())[: 20 - len(strangers)])
 
-    notes = findings.about_new_rows()
+    notes = encoding_notes.about_new_rows()
     if skipped:
         notes.append(f"Empty rows have no prediction. The file's first are rows {listing(skipped, 20)}.")
     if strangers:

@@ -10,13 +10,13 @@ import numpy as np
 from jaxlogreg.verification import conventions, measuring, mistakes, signatures, wrong_shapes
 from jaxlogreg.verification.conventions import Convention
 from jaxlogreg.verification.measuring import Gradients, Objective
-from jaxlogreg.verification.outputs import Reading, places_of_cost, readings
+from jaxlogreg.verification.outputs import Positions, positions_of_cost, possible_positions
 from jaxlogreg.verification.own_function import CallError, OwnFunction
 from jaxlogreg.verification.report import relative_error
 from jaxlogreg.verification.ridges import Ridges, Strength
 from jaxlogreg.verification.signatures import Role, Signature
 from jaxlogreg.verification.textbook import STRENGTHS, Textbook
-from jaxlogreg.verification.verdict import HeldOutScorer, Verdict
+from jaxlogreg.verification.verdict import Judge, Verdict
 
 Function = Callable[..., Any]
 
@@ -26,10 +26,10 @@ EXPLAINED_SHAPE, UNEXPLAINED_SHAPE = 1, 4
 
 class Attempt(NamedTuple):
     gradient: OwnFunction
-    judge: HeldOutScorer
+    judge: Judge
     verdict: Verdict
     found: Gradients | None = None  # None if the shape was wrong
-    reading: Reading | None = None
+    positions: Positions | None = None
     objective: Objective | None = None
     slopes: Gradients | None = None  # the objective's finite differences
 
@@ -74,7 +74,7 @@ def _outcomes(
     gradient: Function, objective: Function | None, textbook: Textbook, order: Sequence[Role] | None
 ) -> Iterator[Attempt | CallError]:
     for of_gradient, of_objective in _signatures(gradient, objective, order):
-        judge = HeldOutScorer(textbook, Ridges(textbook, _strength(of_gradient, of_objective)))
+        judge = Judge(textbook, Ridges(textbook, _strength(of_gradient, of_objective)))
         for convention in _conventions(gradient, of_gradient, textbook):
             own = OwnFunction("gradient", gradient, of_gradient, convention, textbook)
             declared = None
@@ -120,45 +120,45 @@ def _conventions(gradient: Function, signature: Signature, textbook: Textbook) -
         usual += [convention._replace(adds_ones=True) for convention in usual]
     if any(each.role is Role.X and each.name in signatures.NAMES_OF_ONE_ROW for each in signature.arguments):
         try:
-            _readings(OwnFunction("gradient", gradient, signature, usual[0], textbook))
+            _possible_positions(OwnFunction("gradient", gradient, signature, usual[0], textbook))
         except CallError:
             return usual + conventions.for_one_row(textbook.sample.classes)
     return usual
 
 
-def _readings(gradient: OwnFunction) -> list[Reading]:
+def _possible_positions(gradient: OwnFunction) -> list[Positions]:
     theta = gradient.textbook.points[0]
     shape = gradient.inputs(theta)[Role.THETA].shape
-    return readings(gradient(theta, STRENGTHS[0]), shape, biases=len(theta) if gradient.has_bias else 0)
+    return possible_positions(gradient(theta, STRENGTHS[0]), shape, biases=len(theta) if gradient.has_bias else 0)
 
 
-def _attempts(gradient: OwnFunction, declared: OwnFunction | None, judge: HeldOutScorer) -> Iterator[Attempt]:
-    possible = _readings(gradient)
+def _attempts(gradient: OwnFunction, declared: OwnFunction | None, judge: Judge) -> Iterator[Attempt]:
+    possible = _possible_positions(gradient)
     if not possible:
         shape = wrong_shapes.explain(gradient, gradient(judge.textbook.points[0], STRENGTHS[0]))
         unexplained = EXPLAINED_SHAPE if shape.is_certain else UNEXPLAINED_SHAPE
         yield Attempt(gradient, judge, Verdict(np.inf, [shape.mistake], unexplained=unexplained))
-    for reading in possible:
-        found = measuring.gradients(gradient, reading)
-        cost = None if reading.cost is None else Objective(gradient, reading.cost, is_declared=declared is gradient)
+    for positions in possible:
+        found = measuring.gradients(gradient, positions)
+        cost = None if positions.cost is None else Objective(gradient, positions.cost, is_declared=declared is gradient)
         objective = cost if declared is None or (cost and cost.is_declared) else _objective(declared)
         if objective is None:
-            yield Attempt(gradient, judge, judge.alone(found), found, reading)
+            yield Attempt(gradient, judge, judge.alone(found), found, positions)
             continue
         slopes = objective.differences()
         verdict = judge.together(found, objective, slopes)
         if cost and cost is not objective and not _are_equal(cost, objective, found.tolerance):
             verdict = replace(verdict, of_gradient=[*verdict.of_gradient, mistakes.OTHER_COST])
-        yield Attempt(gradient, judge, verdict, found, reading, objective, slopes)
+        yield Attempt(gradient, judge, verdict, found, positions, objective, slopes)
 
 
 def _objective(function: OwnFunction) -> Objective:
     outputs = function(function.textbook.points[0], STRENGTHS[0])
-    places = places_of_cost(outputs)
-    if not places:
+    positions = positions_of_cost(outputs)
+    if not positions:
         shape = np.shape(outputs[0].value)
         raise CallError(f"The objective must return one number, not the shape {shape}. Take the mean over the rows.")
-    return Objective(function, places[0], is_declared=True)
+    return Objective(function, positions[0], is_declared=True)
 
 
 def _are_equal(first: Objective, second: Objective, tolerance: float) -> bool:

@@ -64,17 +64,18 @@ def _derivatives(block: Any, points: Any, vectors: Any) -> tuple[Any, Any, Any]:
 
 def compare_implicit(sample: Sample) -> Iterator[tuple[str, Comparison]]:
     """The derivative of a score of the fit, against −H⁻¹·∂g/∂input from the formulas."""
-    probe = sample.points()[0]
-    probe = probe if sample.classes == 2 else probe - probe.mean(0)  # so that it ignores what softmax ignores
+    cotangent = sample.points()[0]
+    if sample.classes > 2:
+        cotangent = cotangent - cotangent.mean(0)  # so that it ignores what softmax ignores
     kernel = batched.compiled(_score_gradient, Placement.current().has_cpu_layout)
     with jax.enable_x64(True):
         targets = sample.y.astype(float) if sample.classes == 2 else np.eye(sample.classes)[sample.y]
         found, theta = jax.device_get(
-            kernel((np.full(probe.shape[1] - 1, L2), sample.weights, sample.X), targets, probe)
+            kernel((np.full(cotangent.shape[1] - 1, L2), sample.weights, sample.X), targets, cotangent)
         )
 
     hessian = formulas.hessian(formulas.cross_entropy, theta, sample, L2)
-    pull = -np.linalg.lstsq(hessian, probe.ravel(), rcond=DIFFERENCE_TOLERANCE)[0].reshape(probe.shape)
+    pull = -np.linalg.lstsq(hessian, cotangent.ravel(), rcond=DIFFERENCE_TOLERANCE)[0].reshape(cotangent.shape)
 
     def slope(weights: np.ndarray, X: np.ndarray) -> float:
         changed = sample._replace(X=X, weights=weights / weights.mean())
@@ -96,12 +97,12 @@ def compare_implicit(sample: Sample) -> Iterator[tuple[str, Comparison]]:
 
 
 def _score_gradient(
-    given: tuple[jax.Array, ...], y: jax.Array, probe: jax.Array
+    given: tuple[jax.Array, ...], y: jax.Array, cotangent: jax.Array
 ) -> tuple[tuple[jax.Array, ...], jax.Array]:
     def score(given: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
         l2, weights, X = given
-        theta = pack(core.solve(X, y, l2=l2, weights=weights, classes=max(2, len(probe))).params)
-        return (theta * probe).sum(), theta
+        theta = pack(core.solve(X, y, l2=l2, weights=weights, classes=max(2, len(cotangent))).params)
+        return (theta * cotangent).sum(), theta
 
     gradient, theta = jax.grad(score, has_aux=True)(given)
     return gradient, theta

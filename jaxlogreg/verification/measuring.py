@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxlogreg.verification import formulas
-from jaxlogreg.verification.outputs import Reading
+from jaxlogreg.verification.outputs import Positions
 from jaxlogreg.verification.own_function import CallError, OwnFunction
 from jaxlogreg.verification.textbook import STRENGTHS
 
@@ -26,11 +26,11 @@ class Objective(NamedTuple):
     """One output of a function: `objective=`, or the cost that a gradient returns."""
 
     function: OwnFunction
-    place: int
+    position: int
     is_declared: bool  # it was given as `objective=`, so it may differ from the textbook on purpose
 
     def output(self, theta: Any, strength: float, y: np.ndarray | None = None) -> Any:
-        return self.function(theta, strength, y)[self.place].value
+        return self.function(theta, strength, y)[self.position].value
 
     def value(self, theta: np.ndarray, strength: float, y: np.ndarray | None = None) -> float:
         return float(np.asarray(self.output(theta, strength, y)).item())
@@ -65,12 +65,12 @@ class Objective(NamedTuple):
         return np.array(values).T
 
 
-def gradients(function: OwnFunction, reading: Reading) -> Gradients:
+def gradients(function: OwnFunction, positions: Positions) -> Gradients:
     found, tolerance = [], TOLERANCE
     for theta, strength in zip(function.textbook.points, STRENGTHS, strict=True):
         outputs = function(theta, strength)
-        weights = outputs[reading.weights].value
-        bias = None if reading.bias is None else np.asarray(outputs[reading.bias].value, float)
+        weights = outputs[positions.weights].value
+        bias = None if positions.bias is None else np.asarray(outputs[positions.bias].value, float)
         found.append(function.convention.as_theta(np.asarray(weights, float), bias))
         if _is_float32(weights):
             tolerance = FLOAT32_TOLERANCE

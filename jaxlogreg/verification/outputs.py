@@ -27,8 +27,8 @@ class Output(NamedTuple):
     part: Part | None = None
 
 
-class Reading(NamedTuple):
-    """The place of each part among the outputs."""
+class Positions(NamedTuple):
+    """The position of each part among the outputs."""
 
     weights: int
     bias: int | None
@@ -52,23 +52,23 @@ def flatten(result: Any, part: Part | None = None) -> list[Output]:
     return members
 
 
-def readings(outputs: list[Output], shape: tuple[int, ...], biases: int) -> list[Reading]:
+def possible_positions(outputs: list[Output], shape: tuple[int, ...], biases: int) -> list[Positions]:
     """Every way to read the outputs that their shapes and keys allow. Two bare numbers can be read both ways."""
     weights = [at for at in _candidates(outputs, Part.WEIGHTS) if np.shape(outputs[at].value) == shape]
-    bias_places: list[int | None] = [*_places(outputs, Part.BIAS, biases)] if biases else [None]
+    bias_positions: list[int | None] = [*_positions(outputs, Part.BIAS, biases)] if biases else [None]
     found = []
-    for weights_at, bias_at in itertools.product(weights, bias_places):
+    for weights_at, bias_at in itertools.product(weights, bias_positions):
         if weights_at != bias_at:
-            costs: list[int | None] = [at for at in places_of_cost(outputs) if at not in (weights_at, bias_at)]
-            found += [Reading(weights_at, bias_at, cost_at) for cost_at in costs or [None]]
+            costs: list[int | None] = [at for at in positions_of_cost(outputs) if at not in (weights_at, bias_at)]
+            found += [Positions(weights_at, bias_at, cost_at) for cost_at in costs or [None]]
     return found
 
 
-def places_of_cost(outputs: list[Output]) -> list[int]:
-    return _places(outputs, Part.COST, size=1)
+def positions_of_cost(outputs: list[Output]) -> list[int]:
+    return _positions(outputs, Part.COST, size=1)
 
 
-def _places(outputs: list[Output], part: Part, size: int) -> list[int]:
+def _positions(outputs: list[Output], part: Part, size: int) -> list[int]:
     return [at for at in _candidates(outputs, part) if np.size(outputs[at].value) == size]
 
 

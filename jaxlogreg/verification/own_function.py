@@ -103,7 +103,7 @@ class OwnFunction:
         if "broadcast" in str(error):
             sentences.append(STAR_FOR_AT)
         if self.signature.is_assumed:
-            sentences.append(f"Its arguments' names do not show which is which. {signatures.ASK}")
+            sentences.append(signatures.UNCLEAR_NAMES)
         elif self.textbook.sample.classes == 2 and isinstance(error, ValueError | IndexError | TypeError):
             sentences.append("If it is for softmax, pass classes=3.")
         return " ".join(sentences)

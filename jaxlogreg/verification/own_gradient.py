@@ -62,7 +62,7 @@ def _describe_convention(attempt: Attempt) -> str:
     parts = [str(attempt.gradient.signature), str(attempt.gradient.convention)]
     if attempt.gradient.has_bias:
         parts.append("the bias apart")
-    if attempt.reading and attempt.reading.cost is not None:
+    if attempt.positions and attempt.positions.cost is not None:
         parts.append("the cost returned too")
     if attempt.verdict.ridge:
         parts.append(f"a ridge of {attempt.verdict.ridge}")
@@ -73,7 +73,7 @@ def _notes(attempt: Attempt) -> list[str]:
     textbook = attempt.judge.textbook
     notes = [attempt.gradient.describe_call()]
     if attempt.gradient.signature.is_assumed and not attempt.confirms_call:
-        notes.append(f"Its arguments' names do not show which is which. {signatures.ASK}")
+        notes.append(signatures.UNCLEAR_NAMES)
     tried = f"It was tried at {len(textbook.points)} points on {textbook.rows} rows, and the table shows the first."
     notes.append(f"{tried} {textbook.reference.name} is the gradient of {DESCRIPTIONS[textbook.loss]}.")
     if attempt.objective:

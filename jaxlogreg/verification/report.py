@@ -38,7 +38,8 @@ class Comparison(NamedTuple):
     errors_by_step: np.ndarray | None = None  # for finite differences, their error at each of a range of steps
 
     def as_check(self, path: str, loss: str, dtype: str) -> Check:
-        found, expected = (np.reshape(np.asarray(each, float), (len(self.expected), -1)) for each in self[1:3])
+        compared = self.found, self.expected
+        found, expected = (np.reshape(np.asarray(each, float), (len(self.expected), -1)) for each in compared)
         shown = min(1, expected.shape[1] - 1)
         values = float(found[0, shown]), float(expected[0, shown])
         return Check(path, loss, dtype, self.check, *values, relative_error(found, expected), self.tolerance)

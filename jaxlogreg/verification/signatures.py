@@ -33,6 +33,7 @@ ASK = (
     "Give their order with arguments=, as in arguments=('X', 'y', 'theta'), or with --arguments X,y,theta. "
     "A bias is 'b', and a ridge's strength is 'l2'."
 )
+UNCLEAR_NAMES = f"Its arguments' names do not show which is which. {ASK}"
 _ROLE_OF_NAME = {name: role for role, names in NAMES.items() for name in names.split()}
 _AFFIX = re.compile(r"^(initial|init|batch|train|reg|l2)_|_(train|batch|in|true|onehot|one_hot|reg|strength|i|n)$")
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)

@@ -29,7 +29,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class HeldOutScorer:
+class Judge:
     textbook: Textbook
     ridges: Ridges
 
@@ -71,9 +71,8 @@ class HeldOutScorer:
         )
         if _agree(found, slopes):
             shared = [each for each in verdict.of_objective if each != mistakes.CONSTANT]
-            if (
-                mistakes.ONE_CLASS in shared
-            ):  # a weighted loss for −1 and +1 looks the same, so it must not lose to this
+            # A weighted loss for −1 and +1 looks the same, so it must not lose to this.
+            if mistakes.ONE_CLASS in shared:
                 verdict = replace(verdict, unexplained=2)
             return replace(verdict, of_gradient=shared, ridge=self.ridges.name(of_objective) if of_objective else None)
         return self._blame(verdict, found, slopes, of_gradient, of_objective)

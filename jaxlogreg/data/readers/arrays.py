@@ -53,19 +53,23 @@ def read(path: Path, reading: Reading) -> Table | Numbers:
     others = [
         f"{name} {'(pickled)' if each is None else each.shape}" for name, each in arrays.items() if name not in columns
     ]
-    notes = [
-        f"Left out the arrays that have no number, word or vector for each of the {rows:,} rows: {listing(others)}."
-    ]
-    if others and not set(columns) - {reading.target}:
-        raise InputError(f"{path.name} has nothing to predict from. {notes[0]} Save a (rows, columns) array for each.")
-    is_plain = {name: array.shape[1:] == (1,) and name == reading.target for name, array in columns.items()}
-    table = pa.table(
-        {name: (memory.column if is_plain[name] else memory.table_column)(each, name) for name, each in columns.items()}
-    )
-    notes = notes if others else []
+    notes = []
+    if others:
+        note = (
+            f"Left out the arrays that have no number, word or vector for each of the {rows:,} rows: {listing(others)}."
+        )
+        if not set(columns) - {reading.target}:
+            raise InputError(f"{path.name} has nothing to predict from. {note} Save a (rows, columns) array for each.")
+        notes.append(note)
     if held_out and not reading.data.own_rows:
         notes.append(f"{listing(held_out)} are not used. To score such arrays, name two, as in --test X_test,y_test.")
+    table = pa.table({name: _as_column(array, name, name == reading.target) for name, array in columns.items()})
     return Table(table, provenance=Provenance(notes=tuple(notes)))
+
+
+def _as_column(array: np.ndarray, name: str, is_target: bool) -> Any:
+    """Labels of the shape (rows, 1) are plain values, and no vectors."""
+    return memory.column(array, name) if is_target and array.shape[1:] == (1,) else memory.table_column(array, name)
 
 
 def members(source: str | None, names: list[Any]) -> list[np.ndarray] | None:
