@@ -64,6 +64,7 @@ class FinishedRun(Displayed):
     @cached_property
     def settings(self) -> dict[str, Any]:
         """The keys of config.toml. One that differs among grids or data sets has a list of its values."""
+        self._refuse_if_replaced()
         if not (self.folder / "config.toml").is_file():
             return {}
         with self._explaining_damage():
@@ -81,6 +82,7 @@ class FinishedRun(Displayed):
     @cached_property
     def data_sets(self) -> dict[str, "FinishedRun"]:
         """The run on each, if there were several."""
+        self._refuse_if_replaced()
         places = self.results.get("data_sets", {})
         return {name: FinishedRun.read(name, self.folder / place) for name, place in places.items()}
 
@@ -151,6 +153,7 @@ class FinishedRun(Displayed):
     @property
     def images(self) -> dict[str, str]:
         """Every figure of the report as SVG, by name, with those that only the data could draw again."""
+        self._refuse_if_replaced()
         return {path.stem: path.read_text("utf-8") for path in sorted(self.folder.glob("figures/*.svg"))}
 
     # For comparisons
@@ -186,7 +189,8 @@ class FinishedRun(Displayed):
 
     def _refuse_if_replaced(self) -> None:
         """Files are read late, so they could otherwise come from two runs."""
-        if json.loads((self.folder / SUMMARY).read_bytes()) != self.results:
+        path = self.folder / SUMMARY
+        if not path.is_file() or json.loads(path.read_bytes()) != self.results:
             raise InputError(f"The run in {self.folder} has changed since it was opened. Call load_run again.")
 
     @contextmanager

@@ -83,3 +83,15 @@ def test_a_run_of_the_first_release_repeats_its_trials_and_can_be_compared(invok
     assert again.results["best"] == json.loads(Path("old/summary.json").read_text())["best"]
     assert "train.select" in invoke("compare", "old", "new", "--out", "page").out
     assert Path("page/comparison.html").read_text().count("<img") == 1  # neither run measured a gap
+
+
+def test_an_opened_run_never_mixes_its_files_with_those_of_a_later_one():
+    Path("a.toml").write_text('[data]\nsource = "two_clusters"')
+    opened = jaxlogreg.load_run(jaxlogreg.run("a.toml", "out").folder)
+    shutil.rmtree("out")
+    with pytest.raises(InputError, match="load_run again"):
+        opened.table("trials")
+    jaxlogreg.run("a.toml", "out", l2=1)
+    for name in ("settings", "images", "data_sets"):
+        with pytest.raises(InputError, match="load_run again"):
+            getattr(opened, name)
