@@ -32,7 +32,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         alpha: The penalty's strength, as scikit-learn names it from 1.10 on. 0 fits with no penalty.
         C: 1 / alpha. Set only one of the two.
         l1_ratio: The lasso's share of the penalty, from 0 to 1.
-        fit_intercept: False needs two classes.
+        fit_intercept: If false, the intercept is 0.
         class_weight: None, "balanced", or a weight for each label.
         tol: The residual at which the fit stops.
 

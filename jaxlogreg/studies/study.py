@@ -88,9 +88,8 @@ class Study:
         if self.sweep:
             if self.best and np.isfinite(gap := self.sweep.final_gaps[self.sweep.best_trial]):
                 minimum = self.sweep.optimum.objective[self.sweep.best_trial]
-                notes.append(
-                    f"The chosen trial ended {gap:.2g} above the exact minimum of its objective, {show(minimum)}."
-                )
+                saved = "The best seed of the chosen setting" if self.sweep.findings.has_seeds else "The chosen trial"
+                notes.append(f"{saved} ended {gap:.2g} above the exact minimum of its objective, {show(minimum)}.")
             if self.critical_rate:
                 notes.append(f"The critical rate of full-batch sgd, 2/λmax, is {show(self.critical_rate)}.")
         elif self.best and self.best is not self.headline and not self.probe:

@@ -164,6 +164,14 @@ def test_one_model_is_stored_as_a_fit_is(invoke):
     assert 'id="strength"' in Path("run/report.html").read_text()
 
 
+def test_repeats_compete_by_their_mean_and_not_by_their_luckiest_draw():
+    result = jaxlogreg.probe(X, y, shots=[16, "all"], repeats=20, l2=0.01, validation=0.1)
+    by_shots = result.scores.to_pandas().fillna({"shots": 0}).groupby("shots")["validation_accuracy"]
+    assert by_shots.max().idxmax() == 16 and by_shots.mean().idxmax() == 0
+    assert "is that of all the rows" in result.answer and result.best is result.models[-1]
+    assert result.tables()[0]["shots"].to_pylist() == ["16", "all"]
+
+
 def test_without_validation_rows_no_model_is_the_best_and_all_are_saved():
     result = jaxlogreg.probe(X, y, shots=4, repeats=3, l2=0.01)
     assert result.data.account["split"]["validation"] == 0 and "±" in result.answer

@@ -1,6 +1,5 @@
 """The result of a probe."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from jaxlogreg.data.dataset import Dataset
 from jaxlogreg.data.schema import Schema
 from jaxlogreg.errors import InputError
 from jaxlogreg.plan.settings import Settings
+from jaxlogreg.plan.trials import grouped
 from jaxlogreg.results.classifier import Classifier
 from jaxlogreg.results.display import Displayed, show
 from jaxlogreg.results.metrics import WORDS, as_loss, show_score
@@ -81,16 +81,25 @@ class Fitted(NamedTuple):
         return self.gap / (self.objective - self.gap)
 
 
+def by_repeats(fitted: list[Fitted]) -> list[list[int]]:
+    """The places of the models that differ only in their draw."""
+    return grouped([each.labels for each in fitted], LABELS.names[:-1])
+
+
 def best_of(fitted: list[Fitted], metric: str) -> int | None:
-    """The place of the only one, or of the one with the best validation score. Test rows never choose."""
+    """The place of the only model, or of the best by validation score. Test rows never choose.
+
+    Repeats compete by their mean, or the luckiest of many draws would beat a better setting.
+    """
     if len(fitted) == 1:
         return 0
-    ranks = [
-        (np.nan_to_num(as_loss(metric, curve.scores[curve.best]), nan=np.inf), curve.losses[curve.best], place)
-        for place, each in enumerate(fitted)
-        if (curve := each.curve)
-    ]
-    return min(ranks)[-1] if ranks else None
+    curves = [each.curve for each in fitted if each.curve]
+    if not curves:
+        return None
+    errors = np.array([(as_loss(metric, curve.scores[curve.best]), curve.losses[curve.best]) for curve in curves])
+    errors = np.nan_to_num(errors, nan=np.inf)
+    repeats = min(by_repeats(fitted), key=lambda places: errors[places].mean(0).tolist())
+    return min(repeats, key=lambda place: errors[place].tolist())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -139,7 +148,7 @@ class Probe(Displayed):
 
     @property
     def best(self) -> Classifier:
-        """The model with the best validation score, or the only one."""
+        """The only model, or the best by validation score. Repeats compete by their mean."""
         if self.best_index is None:
             raise InputError(
                 "No validation rows were held out, and test rows never choose, so no model is the best. Take one of "
@@ -150,10 +159,7 @@ class Probe(Displayed):
     @cached_property
     def repeats(self) -> list[list[Fitted]]:
         """The models that differ only in their draw."""
-        groups = defaultdict(list)
-        for each in self.fitted:
-            groups[each.features, each.schema.target, each.shots].append(each)
-        return list(groups.values())
+        return [[self.fitted[place] for place in places] for places in by_repeats(self.fitted)]
 
     def summary(self) -> pa.Table:
         """The mean and the standard deviation of each test score over the repeats, with the median strength."""
@@ -174,6 +180,8 @@ class Probe(Displayed):
         is_same = {name: len(table[name].unique()) == 1 for name in ("features", "target", "repeats")}
         is_idle = {name: table[name].null_count == len(table) for name in table.column_names} | is_same
         is_idle |= {name: True for name in is_idle if name.endswith("_std") and name != f"{self.settings.metric}_std"}
+        shots = table["shots"].cast(pa.string()).fill_null("all")
+        table = table.set_column(table.column_names.index("shots"), "shots", shots)
         return [table.select([name for name in table.column_names if not is_idle[name]])]
 
     @property
