@@ -6,6 +6,7 @@ from jaxlogreg.cli import terminal
 from jaxlogreg.errors import ConvergenceError
 from jaxlogreg.plan.settings import Settings
 from jaxlogreg.runs import summary
+from jaxlogreg.runs.finished import FinishedRun
 from jaxlogreg.runs.placing import Experiment
 from jaxlogreg.runs.run import Run, execute
 from jaxlogreg.runtime import cluster
@@ -24,22 +25,23 @@ def experiment(planned: Experiment, name: str, out: Path | None, resume: bool, a
         else:
             terminal.show_data_sets(run)
     cluster.wait_for_all()  # the others wait here while process 0 writes
-    if isinstance(run, Run) and run.study.sweep and run.study.best is None:
-        raise ConvergenceError(run.answer)
-    for each in run.data_sets.values() if not isinstance(run, Run) and cluster.is_leader() else ():
-        if each.is_a_sweep and not each.results["best"]:
-            raise ConvergenceError(f"For the data set {each.name!r}: {each.answer}")
+    _raise_if_a_sweep_failed(run)
+
+
+def _raise_if_a_sweep_failed(run: Run | FinishedRun) -> None:
+    if isinstance(run, Run):
+        if run.study.sweep and run.study.best is None:
+            raise ConvergenceError(run.answer)
+    elif cluster.is_leader():  # the others may not see its folder
+        for each in run.data_sets.values():
+            if each.is_a_sweep and not each.results["best"]:
+                raise ConvergenceError(f"For the data set {each.name!r}: {each.answer}")
 
 
 def _say_how_it_starts(planned: Experiment, out: Path | None, resume: bool) -> None:
-    functions = (
-        each
-        for settings in ([planned] if isinstance(planned, Settings) else planned.values())
-        for each in settings.functions
-    )
-    for line in dict.fromkeys(
-        f"Loaded {each.origin.function} from {each.origin.file.path}." for each in functions if each.origin
-    ):
+    all_settings = [planned] if isinstance(planned, Settings) else planned.values()
+    origins = [each.origin for settings in all_settings for each in settings.functions if each.origin]
+    for line in dict.fromkeys(f"Loaded {origin.function} from {origin.file.path}." for origin in origins):
         terminal.say(line)
     if resume and out and not out.exists():
         terminal.say(f"There is nothing to resume in {out}, so the run starts from the beginning.")

@@ -29,7 +29,8 @@ class Comparison(Displayed):
 
     @classmethod
     def of(cls, folders: list[Path]) -> "Comparison":
-        if not 2 <= len({folder.resolve() for folder in folders}) == len(folders) <= MOST_RUNS:
+        are_distinct = len({folder.resolve() for folder in folders}) == len(folders)
+        if not are_distinct or not 2 <= len(folders) <= MOST_RUNS:
             raise InputError(f"compare takes from 2 to {MOST_RUNS} different run folders.")
         names = [folder.resolve().name for folder in folders]
         names = names if len(set(names)) == len(names) else list(map(str, folders))

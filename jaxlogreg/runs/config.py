@@ -1,4 +1,4 @@
-"""Reading configs, and overriding their keys from the command line."""
+"""Reading a config, and making its settings with any keys replaced."""
 
 import tomllib
 from collections.abc import Collection, Iterator
@@ -9,26 +9,12 @@ from typing import Any, NamedTuple
 from jaxlogreg.errors import InputError, JaxlogregError, UnusedSettingError, suggestion
 from jaxlogreg.plan.axes import AUTO
 from jaxlogreg.plan.grids import GRIDS, Keys, overridden, without
-from jaxlogreg.plan.sections import HOME, PARTS, all_keys, can_be_swept, full_name, home_of, is_key
+from jaxlogreg.plan.sections import HOME, all_keys, can_be_swept, full_name, home_of, is_key
 from jaxlogreg.plan.settings import Settings
 from jaxlogreg.runs.data_files import with_paths_from
 from jaxlogreg.runs.own_code import OwnCode
 
 SECTIONS = ("data", "model", "train", "probe", "sweep")
-TEXT_KEYS = (
-    "source",
-    "target",
-    "positive",
-    "weights",
-    "split",
-    "groups",
-    "out_of",
-    "failures",
-    "offset",
-    "encoding",
-    "decimal",
-)
-NAME_LISTS = ("features", "exclude", "categorical", "case_sensitive", "gaps", "baseline")
 SAVED_BY_EVERY_SWEEP = {"encoding", "split_seed", "init", "threshold", "warmup", "patience", "dtype", "curve_rows"}
 DEFAULT_OPTIMIZERS = ["sgd", "momentum", "adam"]
 MOST_DATA_SETS = 60
@@ -52,8 +38,9 @@ class Config(NamedTuple):
             with about_data_set(str(name)):
                 by_name[str(name)], errors = self._settings(keys, overrides, code, spared={*self.shared, *overrides})
             unused.append(errors)
-        for key in (key for key in unused[0] if all(key in errors for errors in unused)):
-            raise unused[0][key]
+        for key, error in unused[0].items():
+            if all(key in errors for errors in unused):  # a shared key must serve at least one data set
+                raise error
         return by_name
 
     def _settings(
@@ -67,11 +54,12 @@ class Config(NamedTuple):
             try:
                 return Settings.parse(keys, descent=self.descent, is_probe=self.is_probe), unused
             except UnusedSettingError as error:
-                is_orphan = "optimizer" in overrides and error.key not in {*overrides, *HOME}
-                if not is_orphan and error.key not in spared:
-                    raise
+                is_of_replaced_optimizer = "optimizer" in overrides and error.key not in {*overrides, *HOME}
+                if not is_of_replaced_optimizer:
+                    if error.key not in spared:
+                        raise
+                    unused[error.key] = error
                 keys = without(keys, error.key)
-                unused |= {} if is_orphan else {error.key: error}
 
 
 @contextmanager
@@ -93,7 +81,8 @@ def read(path: Path) -> Config:
         raise InputError(
             f"{path} is not valid TOML in UTF-8: {error}. For a data file, use `sweep` or `fit`."
         ) from None
-    has_own_code, tables = ".py:" in text, document.pop("data") if _are_tables(document.get("data")) else None
+    has_own_code = ".py:" in text
+    tables = document.pop("data") if _are_tables(document.get("data")) else None
     shared = _keys_of(document, has_own_code)
     by_name: dict[str | None, Keys] = {None: shared}
     if tables:
@@ -115,17 +104,17 @@ def _keys_of(document: dict[str, Any], has_own_code: bool) -> Keys:
     for name, content in document.items():
         if name == "sweep" and _are_tables(content):
             keys[GRIDS] = [
-                {_key(f"sweep.{key}", has_own_code): value for key, value in grid.items()} for grid in content
+                {key_of(f"sweep.{key}", has_own_code): value for key, value in grid.items()} for grid in content
             ]
             continue
         entries = (
             {f"{name}.{key}": value for key, value in content.items()} if isinstance(content, dict) else {name: content}
         )
         for dotted, value in entries.items():
-            key = _key(dotted, has_own_code)
+            key = key_of(dotted, has_own_code)
             if key in keys:
                 raise InputError(f"{full_name(key)} affects no trial, because sweep.{key} replaces it. Remove one.")
-            keys[key] = _as_axis(dotted, value)
+            keys[key] = as_axis(dotted, value)
         if not entries and name not in SECTIONS:
             raise InputError(f"Unknown section [{name}]. {suggestion(name, SECTIONS)}")
     return keys
@@ -163,36 +152,6 @@ def _migrated(keys: Keys) -> Keys:
     return {"last_batch": "keep"} | keys if keys.keys() >= SAVED_BY_EVERY_SWEEP and GRIDS not in keys else keys
 
 
-def override(assignment: str, has_own_code: bool = False) -> tuple[str, Any]:
-    """The key and value of `section.key=VALUE`."""
-    dotted, equals, text = assignment.partition("=")
-    if not equals:
-        raise InputError(f"--set takes section.key=VALUE, not {assignment!r}.")
-    key = _key(dotted.strip(), has_own_code)
-    return key, _as_axis(dotted.strip(), value_of(key, text))
-
-
-def value_of(key: str, text: str) -> Any:
-    """A TOML value, a bare word, or several of either between commas."""
-    text = text.strip()
-    if key in PARTS and Path(text).exists():  # whose name may hold a comma
-        return text
-    try:
-        value = tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        if key not in TEXT_KEYS and ("," in text or text.startswith("[")) and not text.startswith("{"):
-            parts = [part.strip() for part in (text[1:].removesuffix("]") if text.startswith("[") else text).split(",")]
-            return parts if key in NAME_LISTS else [value_of(key, part) for part in parts]
-        try:
-            value = float(text)  # such as .5
-        except ValueError:
-            value = text
-    if key in (*TEXT_KEYS, *NAME_LISTS) and not isinstance(value, list):
-        value = value if isinstance(value, str) else text
-        return [value] if key in NAME_LISTS else value
-    return value
-
-
 def with_default_grid(keys: dict[str, Any]) -> dict[str, Any]:
     """The keys, with an axis for each of learning rate, optimizer and seed that they leave open."""
     chosen = Settings.parse({"optimizer": "sgd" if "l1" in keys else DEFAULT_OPTIMIZERS} | keys, descent=True)
@@ -204,8 +163,8 @@ def with_default_grid(keys: dict[str, Any]) -> dict[str, Any]:
     return defaults | keys
 
 
-def _key(dotted: str, has_own_code: bool) -> str:
-    """The keywords of a user's optimizer are known only once it is loaded, so those are checked later."""
+def key_of(dotted: str, has_own_code: bool) -> str:
+    """The key of `section.key`. The keywords of a user's optimizer are checked later, once it is loaded."""
     section, _, key = dotted.rpartition(".")
     if is_key(key):
         if dotted == full_name(key) or (section == "sweep" and can_be_swept(key)):
@@ -218,5 +177,6 @@ def _key(dotted: str, has_own_code: bool) -> str:
     raise InputError(f"Unknown setting {dotted!r}. {suggestion(dotted, names)}")
 
 
-def _as_axis(dotted: str, value: Any) -> Any:
+def as_axis(dotted: str, value: Any) -> Any:
+    """A lone value under [sweep] is a list of one."""
     return [value] if dotted.startswith("sweep.") and not isinstance(value, list | dict) and value != "auto" else value

@@ -1,16 +1,15 @@
 """The results of several data sets as one run, gathered from the folder of each."""
 
 from functools import cached_property
-from typing import Any
 
 import pyarrow as pa
 
 from jaxlogreg.plan.settings import Settings
 from jaxlogreg.report import page
 from jaxlogreg.report.contents import Section
-from jaxlogreg.results.display import column, show, show_settings
+from jaxlogreg.results.display import show, show_settings
 from jaxlogreg.runs import plotting, saved_config, saved_tables, summary
-from jaxlogreg.runs.finished import FinishedRun, with_data_column
+from jaxlogreg.runs.finished import FinishedRun, table_of, with_data_column
 from jaxlogreg.runs.folder import SUMMARY
 from jaxlogreg.runs.placing import places_of
 from jaxlogreg.runs.saving import Files
@@ -28,7 +27,7 @@ class DataSets:
         text, runs = saved_config.of_data_sets(self._settings), self._runs
         notes = [f"{name}: {run.answer}" for name, run in runs.items()]
         results = {
-            "answer": self._answer(),
+            "answer": " ".join(f"On {name}, {_outcome(run)}." for name, run in runs.items()),
             "notes": notes,
             "data_sets": places_of(list(runs)),
             "table": self._table.to_pylist(),
@@ -41,10 +40,10 @@ class DataSets:
         if self._are_sweeps:
             rates = with_data_column({name: run.rates for name, run in runs.items()})
             sections.append(Section("The best rates and their safe ranges", rates))
-        remarks = [(name, note) for name, run in runs.items() for note in [*run.account["notes"], *run.notes]]
-        sections.append(
-            Section("Notes", pa.table(dict(zip(("data", "note"), zip(*remarks, strict=True), strict=False))))
-        )
+        remarks = [
+            {"data": name, "note": note} for name, run in runs.items() for note in [*run.account["notes"], *run.notes]
+        ]
+        sections.append(Section("Notes", pa.Table.from_pylist(remarks)))
         report = page.of_data_sets(results["answer"], notes, sections, plotting.of_data_sets(runs), text)
         files = saved_tables.files_of(joined | {"table": self._table}) | report
         return {**files, "config.toml": text, SUMMARY: summary.to_json(summary.finite(results))}
@@ -54,18 +53,15 @@ class DataSets:
         rows_of = _of_optimizers if self._are_sweeps else _of_model
         return with_data_column({name: rows_of(run) for name, run in self._runs.items()})
 
-    def _answer(self) -> str:
-        def outcome(run: FinishedRun) -> str:
-            values = {key: value for key, value in (run.results["best"] or {}).items() if key != "seed"}
-            if not values:
-                return "no trial is usable" if run.is_a_sweep else f"{len(run.results['scores']):,} probes were scored"
-            loss = None if run.is_a_sweep else run.test_scores.get("log_loss")
-            return (
-                f"the {'best setting' if run.is_a_sweep else 'model'} has {show_settings(values)}"
-                + f", and a test log-loss of {show(loss)}" * bool(loss)
-            )
 
-        return " ".join(f"On {name}, {outcome(run)}." for name, run in self._runs.items())
+def _outcome(run: FinishedRun) -> str:
+    best = {key: value for key, value in (run.results["best"] or {}).items() if key != "seed"}
+    if run.is_a_sweep:
+        return f"the best setting has {show_settings(best)}" if best else "no trial is usable"
+    if not best:
+        return f"{len(run.results['scores']):,} probes were scored"
+    loss = run.test_scores.get("log_loss")
+    return f"the model has {show_settings(best)}" + (f", and a test log-loss of {show(loss)}" if loss else "")
 
 
 def _of_optimizers(run: FinishedRun) -> pa.Table:
@@ -82,17 +78,8 @@ def _of_optimizers(run: FinishedRun) -> pa.Table:
 
 def _of_model(run: FinishedRun) -> pa.Table:
     if rows := run.results.get("summary"):  # of a probe
-        return pa.table(
-            {
-                name: column([row[name] for row in rows])
-                for name in rows[0]
-                if any(row[name] is not None for row in rows)
-            }
-        )
-    scores: dict[str, Any] = {f"test_{name}": run.test_scores.get(name) for name in TEST_SCORES}
-    row = {
-        "rows": run.results["rows"],
-        **(run.results["best"] or {}),
-        "objective": run.results.get("objective"),
-    } | scores
+        table = table_of(rows)
+        return table.select([name for name in table.column_names if table[name].null_count < len(table)])
+    row = {"rows": run.results["rows"], **(run.results["best"] or {}), "objective": run.results.get("objective")}
+    row |= {f"test_{name}": run.test_scores.get(name) for name in TEST_SCORES}
     return pa.Table.from_pylist([{name: value for name, value in row.items() if value is not None}])

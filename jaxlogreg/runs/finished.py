@@ -130,7 +130,7 @@ class FinishedRun(Displayed):
         if self.data_sets:
             return with_data_column({name: run.rates for name, run in self.data_sets.items()})
         rows = self.results.get("rates")
-        return pa.table({name: column([row[name] for row in rows]) for name in rows[0]}) if rows else None
+        return table_of(rows) if rows else None
 
     @property
     def optimizers(self) -> dict[str, Any] | None:
@@ -201,6 +201,11 @@ class FinishedRun(Displayed):
             raise InputError(
                 f"The run in {self.folder} is damaged, or from a newer release ({error!s:.100}). Run it again."
             ) from None
+
+
+def table_of(rows: list[dict[str, Any]]) -> pa.Table:
+    """From rows of summary.json."""
+    return pa.table({name: column([row[name] for row in rows]) for name in rows[0]})
 
 
 def with_data_column(tables: Mapping[str, pa.Table | None]) -> pa.Table:

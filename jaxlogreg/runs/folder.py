@@ -45,7 +45,7 @@ REMEDY = "Choose another folder."
 
 
 class Move(NamedTuple):
-    """A run on one data set gains others, and so moves from the whole folder into one of its own."""
+    """A run on one data set gains others, and so move from the whole folder into one of its own."""
 
     source: Path
     target: Path
@@ -68,13 +68,13 @@ class RunFolder(Monitor):
         identity: Identity,
         resume: bool = False,
         code: Mapping[str, bytes] = {},
-        moves: Move | None = None,
+        move: Move | None = None,
     ) -> None:
         """`code` has the user's own files by their places, of which the folder gets copies."""
         super().__init__(keeps=True)
         self.path, self._identity, self._resume, self._code = path, identity, resume, code
-        self._is_vacated = moves is not None and moves.source == path
-        self._inherits_from = moves.source if moves and moves.target == path else None
+        self._is_vacated = move is not None and move.source == path
+        self._inherits_from = move.source if move and move.target == path else None
         self._claimed = False
         self._lock = threading.Lock()
         self._earlier = self._refuse_if_taken()
@@ -103,11 +103,7 @@ class RunFolder(Monitor):
         return _read_chunk(self.path / CHUNKS / f"{name}.{CHUNK_VERSION}.npz") if self._resume else None
 
     def load_trials(self) -> Iterator[Arrays]:
-        paths = (
-            [*self._inherited, *_trials_in(self.path / KEPT_TRIALS), *_trials_in(self.path / CHUNKS)]
-            if self._resume
-            else []
-        )
+        paths = [*self._inherited, *_all_trials_of(self.path)] if self._resume else []
         return filter(None, map(_read_chunk, paths))
 
     def save(self, name: str, arrays: Arrays) -> None:
@@ -157,11 +153,12 @@ class RunFolder(Monitor):
 
     @property
     def _inherited(self) -> list[Path]:
-        source = self._inherits_from
-        return [*_trials_in(source / KEPT_TRIALS), *_trials_in(source / CHUNKS)] if source else []
+        return _all_trials_of(self._inherits_from) if self._inherits_from else []
 
     def _keep_trials(self) -> None:
-        kept, finished = self.path / KEPT_TRIALS, [] if self._is_vacated else _trials_in(self.path / CHUNKS)
+        """Of the chunks, only those of trials outlast the run, for one that extends it."""
+        kept = self.path / KEPT_TRIALS
+        finished = [] if self._is_vacated else _trials_in(self.path / CHUNKS)
         if self._is_vacated or not self._resume:
             shutil.rmtree(kept, ignore_errors=True)
         if finished or self._inherited:
@@ -178,10 +175,10 @@ class RunFolder(Monitor):
     def _refuse_if_unwritable(self) -> None:
         """Find out now, and not after the training. `tempfile` would go on retrying on Windows."""
         nearest = next(filter(os.path.lexists, [self.path, *self.path.parents]))
-        trial = nearest / f".{secrets.token_hex(8)}.tmp"
+        scratch = nearest / f".{secrets.token_hex(8)}.tmp"
         try:
-            trial.touch(exist_ok=False)
-            trial.unlink()
+            scratch.touch(exist_ok=False)
+            scratch.unlink()
         except OSError as error:
             raise InputError(f"Cannot write to {self.path}: {error.strerror}. {REMEDY}") from None
 
@@ -223,6 +220,11 @@ class RunFolder(Monitor):
 
 def _trials_in(folder: Path) -> list[Path]:
     return sorted(folder.glob(f"{TRIALS}-*.{CHUNK_VERSION}.npz"))
+
+
+def _all_trials_of(run: Path) -> list[Path]:
+    """The chunks of trials that finished runs have kept there, and those of an interrupted one."""
+    return [*_trials_in(run / KEPT_TRIALS), *_trials_in(run / CHUNKS)]
 
 
 def _differs(path: Path, content: bytes) -> bool:

@@ -39,12 +39,14 @@ class Placing:
             return
         self._own = {name: identify(settings) for name, settings in experiment.items()}
         self._code = {place: source for each in experiment.values() for place, source in each.own_files.items()}
-        # The folder of each data set refuses its own changes.
-        digests, is_known = (
-            {name: own.digest for name, own in self._own.items()},
-            all(own.is_known for own in self._own.values()),
+        # The whole only lists its data sets, because the folder of each refuses its own changes.
+        self.identity = Identity(
+            data=DATA_SETS,
+            config=digest_of({name: own.digest for name, own in self._own.items()}),
+            fixed=DATA_SETS,
+            parts=tuple(experiment),
+            is_known=all(own.is_known for own in self._own.values()),
         )
-        self.identity = Identity(DATA_SETS, digest_of(digests), DATA_SETS, tuple(experiment), is_known=is_known)
 
     def folders(self, name: str, out: Path | None, resume: bool) -> Folders:
         """With no `out`, a new run's folder is named for its digest, and a resumed run finds the one it extends."""
@@ -69,8 +71,8 @@ class Placing:
         places, earlier = places_of(list(self._experiment)), record_of(path)
         if earlier.get("fixed") == DATA_SETS and (lost := [name for name in earlier["parts"] if name not in places]):
             raise InputError(f"{path} holds a run on {listing(lost)}, which the config does not name. {REMEDY}")
-        heirs = (name for name, own in self._own.items() if resume and own.is_known and own.continues(earlier))
-        move = next((Move(path, path / places[name]) for name in heirs), None)
+        continuing = [name for name, own in self._own.items() if own.is_known and own.continues(earlier)]
+        move = Move(path, path / places[continuing[0]]) if resume and continuing else None
         own = {
             name: RunFolder(path / places[name], self._own[name], resume, settings.own_files, move)
             for name, settings in self._experiment.items()

@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from jaxlogreg.data.schema import EncodingNotes
+from jaxlogreg.data.schema import EncodingNotes, Label
 from jaxlogreg.data.table import Numbers, Table
 from jaxlogreg.errors import InputError, listing
 from jaxlogreg.plan.sections import Data
@@ -14,6 +14,7 @@ from jaxlogreg.results import metrics, prediction
 from jaxlogreg.results.classifier import Classifier
 from jaxlogreg.results.display import csv_bytes
 
+MOST_LISTED = 20
 SCORED_VALUES = 2**21  # beyond this many logits, AUC comes from a random sample of the rows
 
 
@@ -24,7 +25,7 @@ class Predicted:
     notes: list[str]
 
 
-class _Tally:
+class _StreamedScores:
     """Scores of a stream of rows in bounded memory. All but AUC are exact at any length."""
 
     def __init__(self, model: Classifier, threshold: float) -> None:
@@ -52,45 +53,51 @@ class _Tally:
 def write_predictions(
     model: Classifier, source: str, data: Data, sink: BinaryIO, threshold: float, keep: list[str]
 ) -> Predicted:
-    encoding_notes, tally, rows = EncodingNotes(), _Tally(model, threshold), 0
-    strangers: dict[str, int] = {}
+    encoding_notes, tally, rows = EncodingNotes(), _StreamedScores(model, threshold), 0
+    unknown_labels: dict[str, int] = {}
     skipped: list[int] = []
     next_line = 0
     labels, target = model.schema.classes, model.schema.target
     is_scored = target not in model.schema.columns and not model.schema.target_is_probability
     for number, (batch, logits) in enumerate(model.stream(source, encoding_notes, data, keep)):
-        probabilities = prediction.probabilities(logits)
-        names = (
-            {"probability": 1} if len(labels) == 2 else {f"probability[{label}]": at for at, label in enumerate(labels)}
-        )
-        predicted = pa.array(labels).take(prediction.decide(logits, threshold))
-        table = pa.table({"prediction": predicted, **{name: probabilities[:, at] for name, at in names.items()}})
-        for at, name in enumerate(keep):
-            kept = batch.cells(name)
-            if kept.name in table.column_names:
-                raise InputError(
-                    f"The output already has a column {kept.name!r}. Leave it out of --keep, or rename it."
-                )
-            table = table.add_column(
-                at, kept.name, kept.as_written().cast(pa.string()) if kept.is_text else kept.values
-            )
+        table = _table_of(batch, logits, labels, threshold, keep)
         sink.write(csv_bytes(table, header=not number))
         rows += len(table)
         if isinstance(batch, Table) and batch.from_text and batch.rows:
             next_line = next_line or batch.lines[0]
-            skipped += np.setdiff1d(np.arange(next_line, batch.lines[-1]), batch.lines)[: 20 - len(skipped)].tolist()
+            empty = np.setdiff1d(np.arange(next_line, batch.lines[-1]), batch.lines)
+            skipped += empty[: MOST_LISTED - len(skipped)].tolist()
             next_line = batch.lines[-1] + 1
         if (batch.extra if isinstance(batch, Numbers) else batch).has(target) and is_scored:
             y, unknown = model.schema.labels(batch).places([str(label) for label in labels])
             tally.add(logits[y >= 0], y[y >= 0])
-            strangers |= dict(list(unknown.items())[: 20 - len(strangers)])
+            unknown_labels |= dict(list(unknown.items())[: MOST_LISTED - len(unknown_labels)])
 
     notes = encoding_notes.about_new_rows()
     if skipped:
-        notes.append(f"Empty rows have no prediction. The file's first are rows {listing(skipped, 20)}.")
-    if strangers:
-        notes.append(f"Rows labelled {listing(list(strangers))} are not scored: the classes are {listing(labels)}.")
+        notes.append(f"Empty rows have no prediction. The file's first are rows {listing(skipped, MOST_LISTED)}.")
+    if unknown_labels:
+        unscored = listing(list(unknown_labels))
+        notes.append(f"Rows labelled {unscored} are not scored: the classes are {listing(labels)}.")
     scores = tally.scores()
     if scores and scores["auc_rows"] < scores["rows"]:
         notes.append(f"AUC is estimated from {scores['auc_rows']:,} random rows.")
     return Predicted(rows, scores, notes)
+
+
+def _table_of(
+    batch: Table | Numbers, logits: np.ndarray, labels: list[Label], threshold: float, keep: list[str]
+) -> pa.Table:
+    """The columns to `keep`, the predicted class and the probabilities."""
+    probabilities = prediction.probabilities(logits)
+    columns = {"prediction": pa.array(labels).take(prediction.decide(logits, threshold))}
+    if len(labels) == 2:
+        columns["probability"] = probabilities[:, 1]
+    else:
+        columns |= {f"probability[{label}]": probabilities[:, at] for at, label in enumerate(labels)}
+    kept = {}
+    for cells in map(batch.cells, keep):
+        if cells.name in columns or cells.name in kept:
+            raise InputError(f"The output already has a column {cells.name!r}. Leave it out of --keep, or rename it.")
+        kept[cells.name] = cells.as_written().cast(pa.string()) if cells.is_text else cells.values
+    return pa.table(kept | columns)

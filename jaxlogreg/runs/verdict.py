@@ -48,16 +48,12 @@ def _spelt(value: float, extra: int) -> str:
 
 
 def _test_loss(run: FinishedRun) -> float | str:
-    if not run.results.get("best") and not run.test_scores:
-        return (
-            "no trial is usable"
-            if run.is_a_sweep
-            else "it chooses no model"
-            if "scores" in run.results
-            else "a path chooses no model"
-        )
     if not run.test_scores:
-        return "no rows were held out, as --test 0.2 would"
+        if run.results.get("best"):
+            return "no rows were held out, as --test 0.2 would"
+        if run.is_a_sweep:
+            return "no trial is usable"
+        return "it chooses no model" if "scores" in run.results else "a path chooses no model"
     loss = run.test_scores.get("log_loss")
     return "it is not finite" if loss is None else float(loss)
 
