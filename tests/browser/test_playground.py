@@ -525,6 +525,26 @@ def test_an_outlier_leaves_a_files_logistic_line_where_it_was_and_the_export_rep
     assert expit(model.intercept + model.coef @ [9, 50]) == pytest.approx(playground.probability(), abs=1e-3)
 
 
+def test_an_outlier_lies_on_its_own_side_when_the_columns_are_correlated(playground):
+    """The ill are taller, but at a given weight it is the shorter who are ill."""
+    heights = np.repeat([150, 160, 170, 180], 3)
+    excess = np.tile([-4, 0, 4], 4)
+    ill = excess + (heights - 165) / 10 > 0
+    rows = (
+        f"{height},{height - 100 + more},{label:d}" for height, more, label in zip(heights, excess, ill, strict=True)
+    )
+    playground.open("learning_rate=3&epochs=300")
+    playground.load("\n".join(["height,weight,ill", *rows]))
+    playground.fill(probe_x=155, probe_y=62)
+    playground.train()
+    before = playground.probability()
+    for count in (13, 14):
+        playground["#outlier"].click()
+        expect(playground["#key"]).to_contain_text(f"{count} points")
+        expect(playground["#stale"]).to_be_hidden()
+        assert before > 0.9 and playground.probability() == pytest.approx(before, abs=0.02)
+
+
 def test_added_points_follow_a_swap_of_the_axes_and_can_still_be_undone(playground):
     playground.open()
     playground.load(TWELVE_ROWS)
@@ -541,7 +561,10 @@ def test_at_1024_pixels_the_race_is_whole_and_the_click_tool_names_each_class(pl
     playground.page.set_viewport_size({"width": 1024, "height": 768})
     playground.open(RACE)
     playground.load(TWELVE_ROWS)
+    playground.fill(learning_rate="0.0000123456, 0.3, 1e300")
     playground.train()
     race, panel = (playground[part].bounding_box() for part in ("#race", "#curves"))
     assert race["x"] + race["width"] < panel["x"] + panel["width"] <= 1024
     expect(playground["#tool option"]).to_have_text(["moves the probe", "adds to ● benign", "adds to ▲ malignant"])
+    playground.load(re.sub("(?=benign|malignant)", "found by the biopsy to be ", TWELVE_ROWS), "long.csv")
+    expect(playground["#tool option"]).to_have_text(["moves the probe", "adds to ● …benign", "adds to ▲ …malignant"])

@@ -1,5 +1,6 @@
 // Axes on a canvas, with the means to draw in the data's own units.
 
+import { withoutSharedStart } from "./names.js";
 import { ticks } from "./numbers.js";
 
 const FONT = "12px system-ui, sans-serif";
@@ -142,9 +143,7 @@ export class Chart {
 
   /** A name that is too long loses the first words that it shares with the other, and then its middle. */
   #shortened(whole, other, room) {
-    const [words, otherWords] = [whole, other].map((each) => each.split(/(?<=[ _])/));
-    const shared = words.findIndex((word, at) => word !== otherWords[at]);
-    const name = shared > 0 && this.#width(whole) > room ? `…${words.slice(shared).join("")}` : whole;
+    const name = this.#width(whole) > room ? withoutSharedStart(whole, other) : whole;
     let text = name;
     for (let kept = Math.min(room, Math.floor(name.length / 2)); kept > 0 && this.#width(text) > room; kept--) {
       text = `${name.slice(0, kept)}…${name.slice(-kept)}`;

@@ -4,7 +4,7 @@ const MARGIN = 0.04; // of the points' span
 const LEAST_STEPS_ACROSS = 400; // a snapped point is within a pixel or so of the pointer
 const TRUSTED_DIGITS = 15;
 const COLLINEAR = 1e-12; // 1 − r², below which X and Y lie on one line
-const OUTLIER_SPANS = [7, 1];
+const OUTLIER_SPANS = { far: 7, near: 1 }; // along the axis that tells the classes apart better, and along the other
 
 export function isInside(view, point) {
   return view.every(([low, high], axis) => point[axis] >= low && point[axis] <= high);
@@ -45,15 +45,23 @@ export function leastSquares(points) {
   return [mean[label] - 0.5 - xWeight * mean[x] - yWeight * mean[y], xWeight, yWeight];
 }
 
-/** A class-1 point far out on its own side, and off to one hand, where it has most leverage. */
+/**
+ * A class-1 point far out on its own side, and off to one hand, where it has most leverage.
+ * A fit finds that side: if X and Y are correlated, the class with the larger X may be the one that X counts against.
+ */
 export function outlier({ points, view }) {
+  const inView = points.filter((point) => isInside(view, point)); // an earlier outlier has bent the fit
   function median(label, axis) {
-    const values = points.filter((point) => point[2] === label).map((point) => point[axis]);
+    const values = inView.filter((point) => point[2] === label).map((point) => point[axis]);
     return values.sort((a, b) => a - b)[Math.floor(values.length / 2)];
   }
-  const position = view.map(([low, high], axis) => {
-    const direction = Math.sign(median(1, axis) - median(0, axis)) || 1;
-    return median(1, axis) + direction * OUTLIER_SPANS[axis] * (high - low);
+  const spans = view.map(([low, high]) => high - low);
+  const weights = leastSquares(inView)?.slice(1);
+  const effects = spans.map((span, axis) => (weights ? weights[axis] * span : (median(1, axis) - median(0, axis)) / span));
+  const stronger = Number(Math.abs(effects[1]) > Math.abs(effects[0]));
+  const position = spans.map((span, axis) => {
+    const distance = span * (axis === stronger ? OUTLIER_SPANS.far : OUTLIER_SPANS.near);
+    return median(1, axis) + (Math.sign(effects[axis]) || 1) * distance;
   });
   return [...position, 1];
 }

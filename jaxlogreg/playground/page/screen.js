@@ -7,12 +7,15 @@ import { writeForm } from "./form.js";
 import { isInside, leastSquares } from "./geometry.js";
 import { CLASS_LOOKS, LEAST_SQUARES_LOOK, PROBE_LOOK } from "./looks.js";
 import { equation, probability, shownProbability } from "./model.js";
+import { withoutSharedStart } from "./names.js";
 import { counted } from "./numbers.js";
 import { drawPlane } from "./plane.js";
 import { obstacleToPrediction, probeOf } from "./probe.js";
 import { showRace } from "./race.js";
 import { showSource } from "./source.js";
 import { followedParams, staleness } from "./state.js";
+
+const LONGEST_WHOLE_CLASS = 18; // characters, which fit in the list of what a click does
 
 let planeChart;
 export const currentPlane = () => planeChart;
@@ -35,7 +38,7 @@ export function render(state) {
 function showControls({ data, result, epoch, replayed, isLoading, isTraining }) {
   for (const id of ["train", "outlier", "export"]) byId(id).disabled = !data || isLoading;
   byId("undo").disabled = !data?.added;
-  (data?.labels ?? data?.classes)?.forEach((name, label) => setText(`add-to-${label}`, `adds to ${CLASS_LOOKS[label].symbol} ${name}`));
+  if (data) showClickChoices(data.labels ?? data.classes);
 
   const slider = byId("epoch");
   slider.disabled = !result;
@@ -45,6 +48,14 @@ function showControls({ data, result, epoch, replayed, isLoading, isTraining }) 
 
   if (isTraining) byId("progress").removeAttribute("value");
   else byId("progress").value = result ? replayed : 0;
+}
+
+function showClickChoices(names) {
+  const areLong = names.some((name) => name.length > LONGEST_WHOLE_CLASS);
+  names.forEach((name, label) => {
+    const shown = areLong ? withoutSharedStart(name, names[1 - label]) : name;
+    setText(`add-to-${label}`, `adds to ${CLASS_LOOKS[label].symbol} ${shown}`);
+  });
 }
 
 function showMessage(message) {
