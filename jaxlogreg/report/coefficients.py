@@ -78,7 +78,8 @@ class Coefficients:
         under = " under either choice" if self.simplest else ""
         if kept == terms:
             return f"Of {terms:,} coefficients, these are the largest {most}{by}." if kept > most else ""
-        count = f"{kept or 'None'} of {terms:,} coefficients {'is' if kept < 2 else 'are'} other than zero{under}."
+        number, verb = f"{kept:,}" if kept else "None", "is" if kept < 2 else "are"
+        count = f"{number} of {terms:,} coefficients {verb} other than zero{under}."
         if kept > most:
             return f"{count} These are the largest {most}{by}."
         return f"{count} The largest{by} comes first." if kept > 1 else count

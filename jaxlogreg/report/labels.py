@@ -14,6 +14,8 @@ MOST_LINES = 4
 BROAD_LETTERS, BROAD_WIDTH = "MWmw@%", 1.5
 WIDE_WIDTH = 2  # of a Chinese, Japanese or Korean character
 LEAD_IN = 6  # characters shown before the place at which two names begin to differ
+BETWEEN_WORDS = (r"(?<=\s)", r"(?=\[)", r"(?<=[-_./、・])")  # where a line may end, from the best place to the worst
+BETWEEN_LETTERS = ""
 
 
 def wrapped(names: Iterable[Any], width: int, lines: int = MOST_LINES) -> list[str]:
@@ -23,6 +25,16 @@ def wrapped(names: Iterable[Any], width: int, lines: int = MOST_LINES) -> list[s
     length = int(min((room * len(text) / drawn_width(text) for text in too_long), default=room))
     fitted = _distinct(texts, lambda text: drawn_width(text) <= room, length)
     return ["\n".join(_lines(name, width, lines)) for name in fitted]
+
+
+def can_wrap(names: Iterable[Any], width: int) -> bool:
+    """Whether each name fits in lines of this width, with no word broken or left out."""
+    wrappings = (_filled(_pieces(show(name), width, BETWEEN_WORDS), width, str.rstrip) for name in names)
+    return all(len(lines) <= MOST_LINES and widest(map(str.rstrip, lines)) <= width for lines in wrappings)
+
+
+def widest(lines: Iterable[str]) -> float:
+    return max(map(drawn_width, lines))
 
 
 def drawn_width(line: str) -> float:
@@ -55,11 +67,17 @@ def by_what_differs(choices: Sequence[Mapping[str, Any]]) -> tuple[list[str], st
 
 
 def _lines(name: str, width: int, most: int) -> list[str]:
-    """Broken after spaces, hyphens and underscores. A word is broken only if it is too long, or the lines too many."""
-    words = re.split(r"(?<=[ _\u3000、・-])", name)
-    pieces = [piece for word in words for piece in ([word] if drawn_width(word.rstrip()) <= width else word)]
+    """A word is broken only if it is too long, or the lines too many."""
+    pieces = _pieces(name, width, (*BETWEEN_WORDS, BETWEEN_LETTERS))
     lines = [line.rstrip() for line in _filled(pieces, width, str.rstrip)]
     return lines if len(lines) <= most else _filled(name, width, str)
+
+
+def _pieces(text: str, width: int, breaks: Sequence[str]) -> list[str]:
+    """Only a piece that is still too wide is cut at the next kind of break."""
+    if not breaks or drawn_width(text.rstrip()) <= width:
+        return [text]
+    return [piece for part in re.split(breaks[0], text) if part for piece in _pieces(part, width, breaks[1:])]
 
 
 def _filled(pieces: Iterable[str], width: int, trimmed: Callable[[str], str]) -> list[str]:

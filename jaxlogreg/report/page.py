@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 SHOWN_ROWS = 200
 RATES = "learning_rates"  # the figure of a sweep that is also written as a PNG
+OPTIONAL_PARTS = ("details", "sweep", "chosen_model", "predictions", "run", "config")
 
 
 class Shown(NamedTuple):
@@ -43,6 +44,8 @@ def render(study: Study, results: dict[str, Any], config: str) -> dict[str, byte
     """report.html and the figures, by their names in the run folder."""
     pictures = contents.main_pictures(study)
     main = _of_a_sweep(pictures) if study.sweep else list(map(Shown.of, pictures))
+    # A probe is run for its scores, so they come before the coefficients of its anonymous columns.
+    chosen_model = [main.pop()] if study.probe and study.best else []
     predictions = list(map(Shown.of, contents.prediction_pictures(study)))
     facts, (headline, details) = study.data.account, study.headline.answer_parts
     run = {
@@ -59,11 +62,12 @@ def render(study: Study, results: dict[str, Any], config: str) -> dict[str, byte
         main=main,
         sweep=study.sweep and _sweep_parts(study.sweep),
         tables=contents.tables(study),
+        chosen_model=chosen_model,
         predictions=predictions,
         run=run,
         config=config,
     )
-    return _figure_files(main + predictions) | {"report.html": page.encode()}
+    return _figure_files(main + chosen_model + predictions) | {"report.html": page.encode()}
 
 
 def of_data_sets(
@@ -107,6 +111,7 @@ def _sweep_parts(sweep: "Sweep") -> dict[str, Any]:
     has_best_rates = sweep.usable and sweep.findings.compares_rates
     return {
         "glossary": zones.glossary(sweep.findings),
+        "target_percent": f"{100 * sweep.settings.train.target_gap:g}",
         "rates": Section("The best rates and their safe ranges", sweep.rates) if has_best_rates else None,
         "settings": Section("", sweep.summary()),
         "explorer": explorer.content(sweep),
@@ -114,7 +119,7 @@ def _sweep_parts(sweep: "Sweep") -> dict[str, Any]:
 
 
 def _filled(**parts: Any) -> str:
-    content: dict[str, Any] = {"details": "", "sweep": None, "predictions": [], "run": None, "config": None} | parts
+    content: dict[str, Any] = dict.fromkeys(OPTIONAL_PARTS) | parts
     scripts = ["tables.js", *(["chart.js", "explorer.js"] if content["sweep"] else [])]
     script = "\n".join(map(_asset, scripts))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()

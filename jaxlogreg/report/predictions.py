@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.transforms import offset_copy
 
 from jaxlogreg.report import boundary, labels, style
 from jaxlogreg.report.picture import Drawn, Picture
 from jaxlogreg.results import calibration, metrics, prediction
 from jaxlogreg.results.classifier import Classifier
+from jaxlogreg.results.display import show
 from jaxlogreg.studies.study import Scored
 
 MOST_CLASSES = len(style.COLOURS)
@@ -18,6 +20,11 @@ MOST_COUNTED_CLASSES = 8  # whose cells have room for a number
 NEAR_AN_END = 0.25  # if all the probabilities are this near to 0 or to 1, the axes close in on them
 LABEL_WIDTH = 36
 TICKS_WIDTH = 30  # characters, for all the labels along the x axis
+CLASS_WIDTH = 14  # characters, of each of the two lines of a class's name beside its counts
+CROWDED_CLASS_WIDTH = 22  # characters, of the one line that it has among many classes
+SHORT_NAME = 3  # characters: many classes with longer names are numbered, as their columns have no room for them
+MOST_NUMBERED_COLUMNS = 7
+SCALE_DROP, SCALE_HEIGHT = 54, 0.035  # points below the matrix, and a share of its height
 
 
 def pictures(model: Classifier, scored: Scored) -> Iterator[Picture]:
@@ -90,15 +97,26 @@ def _confusion(model: Classifier, scored: Scored, axes: Axes) -> Drawn:
     axes.grid(False)
     places = style.spaced(len(counts), MOST_CLASSES)
     is_crowded = len(places) > MOST_COUNTED_CLASSES
-    names = labels.wrapped([model.schema.classes[at] for at in places], 14, lines=1 if is_crowded else 2)
-    is_upright = len(names) * max(map(labels.drawn_width, names)) > TICKS_WIDTH
-    axes.set_xticks(places, names, rotation=90 if is_upright else 0)
-    axes.set_yticks(places, names)
+    _name_classes(axes, places, [show(model.schema.classes[at]) for at in places], is_crowded)
     for (row, column), count in () if is_crowded else np.ndenumerate(counts):
         text = f"{count:.0f}" if count >= 100 else f"{count:.3g}"
         colour, size = "white" if shares[row, column] > 0.55 else "black", "medium" if len(counts) < 6 else "small"
         axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=size)
     if is_crowded:
-        axes.figure.colorbar(image, axes.inset_axes((1.03, 0, 0.04, 1)), label="share of the true class")
+        below = offset_copy(axes.transAxes, axes.figure.figure, y=-SCALE_DROP, units="points")
+        scale = axes.inset_axes((0, -SCALE_HEIGHT, 1, SCALE_HEIGHT), transform=below)
+        axes.figure.colorbar(image, scale, orientation="horizontal", label="share of the true class")
     scope = f"One in {places.step} of the {len(counts)} classes is named." if places.step > 1 else ""
     return Drawn(f"On {scored.name}, shaded by the share of each true class.", [scope], max(2.7, 0.19 * len(places)))
+
+
+def _name_classes(axes: Axes, places: range, names: list[str], is_crowded: bool) -> None:
+    if not is_crowded or labels.widest(names) <= SHORT_NAME:
+        axes.set_yticks(places, labels.wrapped(names, CLASS_WIDTH, lines=2))
+        style.name_along_x(axes, places, names, TICKS_WIDTH)
+        return
+    rows = zip(places, labels.wrapped(names, CROWDED_CLASS_WIDTH, lines=1), strict=True)
+    axes.set_yticks(places, [f"{name} ({at + 1})" for at, name in rows])
+    columns = [places[at] for at in style.spaced(len(places), MOST_NUMBERED_COLUMNS)]
+    axes.set_xticks(columns, [str(at + 1) for at in columns])
+    axes.set_xlabel("predicted class, by number")

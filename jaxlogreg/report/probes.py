@@ -53,8 +53,8 @@ def _against(probe: Probe, name: str, axes: Axes) -> Drawn:
         bars = axes.errorbar(range(len(order)), list(map(np.mean, scores)), spreads, markersize=4, capsize=2, **look)
         entries.append((bars.lines[0], label))
     ticks = style.spaced(len(order), MOST_TICKS)
-    names = labels.wrapped(["all" if values[order[at]] is None else values[order[at]] for at in ticks], 14, lines=1)
-    axes.set_xticks(ticks, names, rotation=90 if len(names) * max(map(labels.drawn_width, names)) > TICKS_WIDTH else 0)
+    names = ["all" if values[order[at]] is None else values[order[at]] for at in ticks]
+    style.name_along_x(axes, ticks, names, TICKS_WIDTH)
     axes.set_xlim(-0.5, len(order) - 0.5)
     _legend(axes, entries)
     scope = [_about_lines(len(lines)), f"One in {ticks.step} is named." * (ticks.step > 1)]
@@ -80,15 +80,21 @@ def _by_strength(probe: Probe, axes: Axes) -> Drawn:
         entries.append((axes.plot(l2, mean, markersize=3, **look)[0], probe.name_of(draws[0])))
         stars += [(curve.l2[curve.best], curve.scores[curve.best]) for curve in curves]
     (star,) = axes.plot(*np.transpose(stars), "k*", markersize=10, markeredgecolor="white", markeredgewidth=0.5)
-    style.logarithmic(axes, "x", axes.dataLim.x0 / 1.5, axes.dataLim.x1 * 1.5)
-    chosen, cut_off = np.array(stars)[:, 1], ""
+    chosen, cut_off, strongest = np.array(stars)[:, 1], "", axes.dataLim.x1
     if metric != "log_loss" and (floor := chosen.min() - NEAR_THE_BEST) > axes.dataLim.y0:
         axes.set_ylim(floor, axes.dataLim.y1 + NEAR_THE_BEST / 10)
-        cut_off = f"Scores under {floor:.2f} are cut off."
+        cut_off, strongest = f"Scores under {floor:.2f} are cut off.", _strongest_in_view(axes, floor)
+    style.logarithmic(axes, "x", axes.dataLim.x0 / 1.5, strongest * 1.5)
     _legend(axes, entries, [(star, "chosen")])
     caption = "The search goes from right to left, and a line ends where it stopped."
     band = " The band is one standard deviation over the draws." * (len(probe.fitted) > len(probe.repeats))
     return Drawn(caption + band, [_about_lines(len(probe.repeats)), cut_off])
+
+
+def _strongest_in_view(axes: Axes, floor: float) -> float:
+    """The strength from which every line stays under the floor. Beyond it, the figure would be blank."""
+    l2, scores = np.concatenate([np.asarray(line.get_xydata()) for line in axes.lines]).T
+    return float(l2[l2 > l2[scores >= floor].max()].min(initial=l2.max()))
 
 
 def _legend(axes: Axes, lines: list[style.Entry], others: list[style.Entry] | None = None) -> None:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import offset_copy
 
-from jaxlogreg.report.labels import drawn_width
+from jaxlogreg.report.labels import can_wrap, widest, wrapped
 
 # The first seven are Okabe and Ito's, and most of the rest are Paul Tol's.
 COLOURS = (
@@ -28,6 +28,7 @@ LINE_HEIGHT = 13  # points
 LOG_RANGE_WITH_2_AND_5 = 100
 ROUND_STEPS = (1, 2, 5, 10)
 BAND_OPACITY = 0.18
+UPRIGHT_WIDTH = 30  # characters, of a name that stands upright under the x axis
 
 Entry = tuple[Any, str]  # of a legend
 
@@ -84,6 +85,14 @@ def logarithmic_from_zero(axes: Axes, last: float) -> None:
     axes.xaxis.set_major_formatter(FuncFormatter(plain_number))
 
 
+def name_along_x(axes: Axes, places: Sequence[int], names: Sequence[Any], room: int) -> None:
+    """The names lie level if they can share `room` characters, and otherwise stand upright."""
+    if can_wrap(names, width := room // len(names)):
+        axes.set_xticks(places, wrapped(names, width))
+    else:
+        axes.set_xticks(places, wrapped(names, UPRIGHT_WIDTH, lines=1), rotation=90)
+
+
 def spaced(count: int, most: int) -> range:
     """At most `most` of `count` places, evenly spaced from the first."""
     return range(0, count, -(-count // most))
@@ -101,7 +110,7 @@ def legend(axes: Axes, entries: Sequence[Entry], width: int = LEGEND_WIDTH) -> N
     if not (entries := [*earlier_entries(axes), *entries]):
         return
     handles, labels = zip(*entries, strict=True)
-    widths = [max(map(drawn_width, label.split("\n"))) + LEGEND_KEY_WIDTH for label in labels]
+    widths = [widest(label.split("\n")) + LEGEND_KEY_WIDTH for label in labels]
     columns = len(labels) if sum(widths) <= width else max(1, int(width // max(widths)))
     drop = LEGEND_DROP + LINE_HEIGHT * axes.get_xlabel().count("\n")
     under_the_axes = offset_copy(axes.transAxes, axes.figure.figure, y=-drop, units="points")

@@ -48,6 +48,7 @@ def test_a_report_of_2000_trials_opens_offline_and_leads_with_the_zones(page, la
     assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
     assert run.figures[:2] == ["zones", "gap"]
     assert {"Too small.", "Safe.", "Unstable.", "Diverged."} <= set(page.locator("#zones dt").all_text_contents())
+    expect(page.locator("#zones figcaption")).to_contain_text("The target is to end within 1% of")
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
     expect(page.locator("#explorer td").first).to_contain_text(run.summary()["status"][0].as_py())
     assert path.stat().st_size < 3e6
@@ -148,6 +149,8 @@ def test_a_blow_up_is_cut_off_and_named(page):
         page.locator("#measure").select_option(measure)
         expect(page.locator("#key li").last).to_contain_text("learning_rate = 30 (diverged: cut off at")
         assert max(map(float, page.locator("#chart text[text-anchor=end]").all_text_contents())) < 3
+        *_, last = page.locator("#chart polyline").last.get_attribute("points").split()
+        assert float(last.split(",")[1]) < 0  # above the chart, and not level along its top
 
 
 @BOTH
@@ -159,3 +162,70 @@ def test_a_word_that_fits_is_not_broken_and_one_that_does_not_leaves_room(reques
     lines = "(cell) => { const all = new Range(); all.selectNodeContents(cell); return all.getClientRects().length; }"
     short, long = (page.get_by_role("cell", name=name).first for name in names[:2])
     assert short.evaluate(lines) == 1 and long.bounding_box()["width"] < 0.55 * PHONE["width"]
+
+
+def lines_of(cell):
+    """Its text, as the browser has broken it."""
+    return cell.evaluate(
+        """(cell) => {
+          const [lines, letter] = [new Map(), new Range()];
+          for (const text of cell.childNodes) {
+            for (let at = 0; at < text.length; at++) {
+              letter.setStart(text, at);
+              letter.setEnd(text, at + 1);
+              const { top } = [...letter.getClientRects()].at(-1);
+              lines.set(top, (lines.get(top) ?? "") + text.data[at]);
+            }
+          }
+          return [...lines.values()];
+        }"""
+    )
+
+
+@BOTH
+def test_a_long_name_breaks_between_its_words_and_only_on_a_phone(request, browser):
+    page, (X, y) = request.getfixturevalue(browser), problem()
+    names = ["days_since_the_last_successful_login", "length of stay", "age"]
+    page.goto((jaxlogreg.fit(pd.DataFrame(X, columns=names), y).save("fit") / "report.html").absolute().as_uri())
+    joined, spaced = (page.locator(f"td:has-text('{name}')").first for name in names[:2])
+    page.set_viewport_size({"width": 800, "height": 800})
+    expect(page.locator(".cue").first).to_be_visible()
+    assert [lines_of(joined), lines_of(spaced)] == [names[:1], names[1:2]]
+    page.set_viewport_size(PHONE)
+    *earlier, last = lines_of(joined)
+    assert earlier and all(line.endswith("_") for line in earlier) and "".join([*earlier, last]) == names[0]
+
+
+def test_the_filters_of_settings_and_the_order_of_the_picks_stay_when_seeds_are_shown(page, large):
+    page.goto(large[1].as_uri())
+    page.get_by_role("button", name="Pick none").click()
+    page.get_by_label("learning_rate to").fill("0.001")
+    page.get_by_role("button", name="l2").click()
+    for row in (3, 0):
+        page.locator("#explorer tbody input").nth(row).check()
+    page.get_by_label("A row for each seed").check()
+    expect(page.locator("#key li")).to_have_text([f"l2 = {l2}, seed = {seed}" for l2 in (1, 0) for seed in (0, 1)])
+    expect(page.locator("#count")).to_have_text("Showing 8 of 8 that match, among 2,000.")
+    page.get_by_label("Filter seed").select_option("1")
+    page.get_by_label("A row for each seed").uncheck()
+    expect(page.locator("#count")).to_have_text("Showing 4 of 4 that match, among 1,000.")
+    page.get_by_label("learning_rate to").fill("")
+    expect(page.locator("#count")).to_have_text("Showing 100 of 1,000.")
+
+
+def test_the_first_picks_are_in_the_order_of_the_figures_legend(page):
+    result = jaxlogreg.sweep(*problem(), learning_rate=[0.001, 0.3], l2=0.1, epochs=10)
+    page.goto((result.save("sweep") / "report.html").absolute().as_uri())
+    assert column(page, "learning_rate") == ["0.3", "0.001"]
+    expect(page.locator("#key li")).to_have_text(["learning_rate = 0.001", "learning_rate = 0.3"])
+
+
+def test_on_a_phone_a_row_of_panels_says_that_it_scrolls_and_its_caption_stays(page):
+    data = "".join(f'[[data]]\nname = "{name}"\nsource = "two_clusters"\n' for name in "ab")
+    Path("two.toml").write_text(f"{data}[train]\nlearning_rate = [0.01, 0.1]\nepochs = 2\n")
+    page.set_viewport_size(PHONE)
+    page.goto((jaxlogreg.run("two.toml", "two").folder / "report.html").absolute().as_uri())
+    figure = page.locator("figure.wide").first
+    expect(figure.get_by_text("Scroll sideways for more panels")).to_be_visible()
+    figure.locator(".scroll").evaluate("(box) => box.scrollTo(1000, 0)")
+    assert figure.locator("img").bounding_box()["x"] < 0 <= figure.locator("figcaption").bounding_box()["x"]

@@ -1,5 +1,7 @@
 """Reading a figure as a person would."""
 
+from itertools import pairwise
+
 import numpy as np
 from matplotlib.text import Text
 
@@ -18,6 +20,11 @@ def legend(axes):
 
 def ticks(axis):
     return [label.get_text() for label in axis.get_ticklabels()]
+
+
+def overprinted(axis):
+    axis.figure.draw_without_rendering()
+    return any(a.get_window_extent().overlaps(b.get_window_extent()) for a, b in pairwise(axis.get_ticklabels()))
 
 
 def words(figure):

@@ -12,9 +12,10 @@ from sklearn.metrics import log_loss
 
 import jaxlogreg
 from jaxlogreg.plan.weights import resample
+from jaxlogreg.report.coefficients import Coefficients
 from jaxlogreg.results import calibration
 from tests.helpers import problem
-from tests.report.reading import axes_of, legend, scope, ticks, words
+from tests.report.reading import axes_of, clipped, legend, overprinted, scope, ticks, words
 
 COUNTS = pd.DataFrame({"sex": ["f", "f", "m", "m"], "survived": [0, 1, 0, 1], "n": [81, 233, 468, 109]})
 SHARES = [109 / 577, 233 / 314]
@@ -149,4 +150,28 @@ def test_a_lasso_names_only_its_survivors_and_a_crowded_confusion_matrix_has_a_s
     named = [name for name in legend(axes_of(result, "path")) if name.startswith("x")]
     assert named and all(result.best.coef[int(name[1:]) - 1] for name in named)
     (scale,) = axes_of(jaxlogreg.fit(*problem(600, classes=20), l2=0.1), "confusion").child_axes
-    assert scale.get_ylim() == (0, 1) and "share" in scale.get_ylabel()
+    assert scale.get_xlim() == (0, 1) and "share" in scale.get_xlabel()
+
+
+@pytest.mark.slow
+def test_many_long_class_names_are_whole_beside_the_confusion_matrix_and_numbered_under_it():
+    X, y = problem(600, classes=20)
+    names = np.array([f"talk.politics.{letter * 5}" for letter in "abcdefghijklnopqrstu"])
+    axes = axes_of(jaxlogreg.fit(X, names[y], l2=0.1), "confusion")
+    assert ticks(axes.yaxis) == [f"{name} ({at + 1})" for at, name in enumerate(names)]
+    assert ticks(axes.xaxis) == [str(at + 1) for at in axes.get_xticks()]
+    assert not overprinted(axes.xaxis) and not overprinted(axes.yaxis) and clipped(axes.figure) == []
+    assert axes.child_axes[0].get_window_extent().y1 < axes.xaxis.label.get_window_extent().y0
+
+
+def test_two_long_class_names_lie_level_under_the_confusion_matrix():
+    X, y = problem()
+    axes = axes_of(jaxlogreg.fit(X, np.where(y, "cancelled the subscription", "stayed")), "confusion")
+    assert ticks(axes.xaxis) == ["cancelled the\nsubscription", "stayed"]
+    assert not axes.get_xticklabels()[0].get_rotation() and not overprinted(axes.xaxis)
+
+
+def test_a_count_of_thousands_of_coefficients_has_its_comma():
+    X, y = problem(columns=1200)
+    model = jaxlogreg.fit(X * (np.arange(1200) > 0), y, l2=1.0)
+    assert Coefficients(model).listing(model.summary(), "").scope.startswith("1,199 of 1,200 coefficients")

@@ -101,6 +101,19 @@ def test_labels_fit_their_room_and_different_names_never_look_alike(names):
     assert all(len(label.split("\n")) <= 2 and max(map(len, label.split("\n"))) <= 9 for label in wrapped)
 
 
+@pytest.mark.parametrize(
+    "label",
+    [
+        "comp.sys.ibm.pc.\nhardware: pc4",
+        "home_town\n[東京都千代田区]",
+        "momentum, rate \n2.512e-05",
+        "the share of \nfollow-up_visits",
+    ],
+)
+def test_a_label_breaks_at_the_best_place_that_it_has(label):
+    assert labels.wrapped([label.replace("\n", "")], width=22) == [label.replace(" \n", "\n")]
+
+
 def test_long_class_names_do_not_run_into_the_axis_labels():
     X, y = problem(classes=3)
     axes = axes_of(

@@ -1,6 +1,7 @@
 // Curves in an SVG element. A curve is {points: [[x, y]], colour, dashes}, and y is null where it overflowed.
 
 const CHART = { width: 380, height: 280, left: 66, right: 12, top: 10, bottom: 42 };
+const FARTHEST_ABOVE = 1e4; // pixels: a browser gives up on a dashed line that is far longer
 
 function formatNumber(value, digits = 4) {
   const isPlain = value === 0 || (Math.abs(value) >= 1e-3 && Math.abs(value) < 1e5);
@@ -41,10 +42,11 @@ function axisOf(values, start, end) {
 }
 
 function drawChart(svg, curves, xLabel, yLabel, ceiling) {
-  const add = (tag, attributes, text) => {
-    const node = svg.appendChild(document.createElementNS(svg.namespaceURI, tag));
+  const add = (tag, attributes, text, parent = svg) => {
+    const node = parent.appendChild(document.createElementNS(svg.namespaceURI, tag));
     for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
     node.textContent = text;
+    return node;
   };
   const [right, bottom] = [CHART.width - CHART.right, CHART.height - CHART.bottom];
   const centred = { "text-anchor": "middle" };
@@ -70,12 +72,16 @@ function drawChart(svg, curves, xLabel, yLabel, ceiling) {
   add("text", { x: (CHART.left + right) / 2, y: CHART.height - 6, ...centred }, xLabel);
   add("text", { transform: `translate(12 ${bottom / 2}) rotate(-90)`, ...centred }, yLabel);
 
+  // A blow-up leaves through the top. Held at the ceiling, it would look as if it had levelled off.
+  const frame = { y: CHART.top - 2, width: CHART.width, height: CHART.height };
+  add("rect", frame, "", add("clipPath", { id: "frame" }));
+  const placeOf = (height) => Math.max(y.at(height), -FARTHEST_ABOVE);
   for (const { points: own, colour, dashes } of curves) {
     const known = own.filter(([, height]) => height !== null);
-    const finite = known.map(([place, height]) => [x.at(place), y.at(Math.min(height, ceiling))]);
-    const look = { fill: "none", stroke: colour, "stroke-width": 2, "stroke-dasharray": dashes };
+    const finite = known.map(([place, height]) => [x.at(place), placeOf(height)]);
+    const look = { fill: "none", stroke: colour, "stroke-width": 2, "stroke-dasharray": dashes, "clip-path": "url(#frame)" };
     add("polyline", { points: finite.join(" "), ...look });
-    if (finite.length === 1) add("circle", { cx: finite[0][0], cy: finite[0][1], r: 3, fill: colour });
+    if (finite.length === 1) add("circle", { cx: finite[0][0], cy: finite[0][1], r: 3, fill: colour, "clip-path": look["clip-path"] });
     const overflow = own.find(([, height]) => height === null);
     if (overflow) add("path", { d: `M${x.at(overflow[0]) - 4} ${CHART.top - 4}l8 8m0 -8l-8 8`, stroke: colour });
   }

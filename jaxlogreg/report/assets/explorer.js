@@ -27,14 +27,18 @@ function textOf(cell) {
 
 // The table
 
+// A filter of a setting means the same in both views, so it stays, with its controls.
 function openView(view, picked = view.picked) {
-  state = { view, picked: new Set(picked), filters: new Map(), sorting: null, shown: ROWS_AT_ONCE };
+  const isShared = ([name]) => view.columns.some((column) => column.isSetting && column.name === name);
+  const kept = new Map([...(state?.filters ?? [])].filter(isShared));
+  state = { view, picked: new Set(picked), filters: kept, sorting: null, shown: ROWS_AT_ONCE };
   const headings = view.columns.map((column) => {
     const words = column.name.split(/(?<=_)/).flatMap((word) => [word, element("wbr")]);
     const button = element("button", { type: "button", ariaLabel: column.name, onclick: () => sortBy(column) }, ...words);
     return element("th", { scope: "col" }, button);
   });
-  const filters = view.columns.map((column) => element("th", {}, ...filterControls(column)));
+  const controlsOf = (column) => kept.get(column.name)?.controls ?? filterControls(column);
+  const filters = view.columns.map((column) => element("th", {}, ...controlsOf(column)));
   part("thead").replaceChildren(element("tr", {}, ...headings), element("tr", {}, ...filters));
   showRows();
   showCurves();
@@ -42,8 +46,8 @@ function openView(view, picked = view.picked) {
 
 // The same settings stay picked, with a row for each seed or for all of them.
 function switchView(view) {
-  const trials = new Set([...state.picked].flatMap((row) => state.view.trials[row]));
-  openView(view, [...view.trials.keys()].filter((row) => view.trials[row].some((trial) => trials.has(trial))));
+  const rowOf = new Map(view.trials.flatMap((trials, row) => trials.map((trial) => [trial, row])));
+  openView(view, [...state.picked].flatMap((row) => state.view.trials[row]).map((trial) => rowOf.get(trial)));
 }
 
 // A number is in a range if it rounds into it, since a reader types it as the headline gave it.
@@ -54,8 +58,8 @@ function isWithin(cell, low, high) {
 }
 
 function filterControls(column) {
-  const setFilter = (test) => {
-    state.filters.set(column, test);
+  const setFilter = (controls, test) => {
+    state.filters.set(column.name, { controls, test });
     showRows();
   };
   const values = [...new Set(column.cells)].filter((cell) => cell !== null).sort(compareCells);
@@ -63,7 +67,7 @@ function filterControls(column) {
   if (!isRange) {
     const options = values.map((value) => element("option", {}, textOf(value) || "(empty)"));
     const menu = element("select", { ariaLabel: `Filter ${column.name}` }, element("option", {}, "all"), ...options);
-    menu.onchange = () => setFilter((cell) => !menu.selectedIndex || cell === values[menu.selectedIndex - 1]);
+    menu.onchange = () => setFilter([menu], (cell) => !menu.selectedIndex || cell === values[menu.selectedIndex - 1]);
     return [menu];
   }
   const inputs = ["from", "to"].map((end) => element("input", { placeholder: end, ariaLabel: `${column.name} ${end}` }));
@@ -76,7 +80,7 @@ function filterControls(column) {
     input.oninput = () => {
       const [low, high] = inputs.map(limitOf);
       const isOpen = low === null && high === null;
-      setFilter((cell) => isOpen || (cell !== null && isWithin(cell, low, high)));
+      setFilter(inputs, (cell) => isOpen || (cell !== null && isWithin(cell, low, high)));
     };
   }
   return inputs;
@@ -98,8 +102,8 @@ function sortBy(column) {
 }
 
 function matchingRows() {
-  const filters = [...state.filters];
-  const rows = [...state.view.trials.keys()].filter((row) => filters.every(([{ cells }, test]) => test(cells[row])));
+  const passes = (row) => state.view.columns.every(({ name, cells }) => state.filters.get(name)?.test(cells[row]) ?? true);
+  const rows = [...state.view.trials.keys()].filter(passes);
   if (!state.sorting) return rows;
   const { column: { cells }, direction } = state.sorting;
   const emptyLast = (a, b) => (cells[a] === null) - (cells[b] === null);

@@ -52,7 +52,8 @@ def _view(table: pa.Table, keys: list[str], trials: list[list[int]], featured: l
         ]
 
     columns = [{"name": name, "isSetting": name in keys, "cells": cells(name)} for name in names]
-    picked = [row for row, own in enumerate(trials) if not set(featured).isdisjoint(own)]
+    row_of = {trial: row for row, own in enumerate(trials) for trial in own}
+    picked = [row_of[trial] for trial in featured if trial in row_of]  # in the order of the figures' legends
     return {"columns": columns, "trials": trials, "picked": picked}
 
 
