@@ -30,7 +30,8 @@ def showing_accounts() -> Callable[[dict[str, Any]], None]:
     said: set[str] = set()
 
     def show(facts: dict[str, Any]) -> None:
-        columns, notes = account.columns(facts), [note for note in facts["notes"] if note not in said]
+        columns = account.columns(facts)
+        notes = [note for note in facts["notes"] if note not in said]
         lines = (
             notes if said else [account.sentence(facts), *[text_table(columns, most=30)] * bool(columns), *notes, ""]
         )

@@ -92,7 +92,8 @@ def prepare(X: Any, arrays: Arrays, settings: Settings, held_out: dict[str, Any]
     schema = _schema(chosen, training, settings.model.fit_intercept)
     _refuse_idle_baselines(schema, data.baseline)
     own = {name: own_rows.read(name, each, chosen, schema) for name, each in (data.own_rows | (held_out or {})).items()}
-    sources, places = {"": source} | {name: each.source for name, each in own.items()}, {"": range(source.rows)}
+    sources = {"": source} | {name: each.source for name, each in own.items()}
+    places = {"": range(source.rows)}
     for name, each in own.items():
         first, count = sum(map(len, places.values())), len(used.row)
         places[name] = range(first, first + each.source.rows)

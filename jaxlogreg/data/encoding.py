@@ -45,7 +45,8 @@ def encode(parts: Sequence[Part], schema: Schema) -> Matrix:
     by_part = [_blocks(part, schema) for part in parts if len(part.rows)]
     firsts = [next(blocks) for blocks in by_part]
     blocks = itertools.chain(*(itertools.chain([first], rest) for first, rest in zip(firsts, by_part, strict=True)))
-    shape, dtype = (sum(len(part.rows) for part in parts), len(schema.terms) - 1), vectors.common_type(firsts)
+    shape = (sum(len(part.rows) for part in parts), len(schema.terms) - 1)
+    dtype = vectors.common_type(firsts)
     is_on_disk = any(_is_on_disk(part.source) for part in parts)
     if sparse.issparse(firsts[0]):
         matrix = sparse.vstack(list(map(sparse.csr_array, blocks)), format="csr", dtype=float)

@@ -50,7 +50,8 @@ def learn_classes(cells: Cells, rows: np.ndarray, data: Data) -> tuple[list[Labe
         remedy = about_gap_words(cells.gap_words) or "Add rows of another."
         raise InputError(f"The target {cells.name!r} has only one class, {listing(labels)}. {remedy}")
     if positive is not None:
-        keys, wanted = [key(levels[at], cells.keeps_case) for at in seen], key(str(positive), cells.keeps_case)
+        keys = [key(levels[at], cells.keeps_case) for at in seen]
+        wanted = key(str(positive), cells.keeps_case)
         if len(seen) > 2 or wanted not in keys:
             raise InputError(f"data.positive must be one of two labels, but the labels are {listing(labels)}.")
         if keys[0] == wanted:

@@ -62,7 +62,8 @@ class Selection:
 def select(X: Any, arrays: Arrays, settings: Settings) -> Selection:
     data = settings.data
     if readers.is_lone_array(data.target):
-        arrays, data = arrays._replace(y=readers.load(Path(str(data.target)))), data.model_copy(update={"target": None})
+        arrays = arrays._replace(y=readers.load(Path(str(data.target))))
+        data = data.model_copy(update={"target": None})
     source, target = _read(X, arrays, data)
     readers.refuse_misaligned(X, arrays._asdict())
     surveyor = Surveyor(source, data)
@@ -72,7 +73,8 @@ def select(X: Any, arrays: Arrays, settings: Settings) -> Selection:
         labels.refuse(labels.gaps, "is not a label. Remove the row.")
     if data.weight_kind and "weights" not in given:
         raise InputError("data.weight_kind affects no trial: there are no weights. Name their column, or remove it.")
-    own_weights, attempts = cases.weights_of(given.get("weights"), source.rows), cases.attempts_of(given, source.rows)
+    own_weights = cases.weights_of(given.get("weights"), source.rows)
+    attempts = cases.attempts_of(given, source.rows)
     weights = own_weights if attempts is None else own_weights * attempts
     names, is_usable = surveyor.feature_names(target), ~labels.gaps & (weights > 0)
     columns, is_complete = surveyor.survey(names, labels.name, is_usable)

@@ -196,7 +196,8 @@ class Classifier(Displayed):
             return {}
         from scipy.special import stdtr, stdtrit  # slow to import
 
-        errors, freedom = np.array(self.details["std_errors"]), np.array(self.details.get("degrees_of_freedom", np.inf))
+        errors = np.array(self.details["std_errors"])
+        freedom = np.array(self.details.get("degrees_of_freedom", np.inf))
         with np.errstate(all="ignore"):
             z = self.theta / errors
         p = np.array(self.details.get("p_values", 2 * stdtr(freedom, -np.abs(z))))

@@ -56,7 +56,8 @@ def areas(scores: np.ndarray, is_positive: np.ndarray, weights: np.ndarray) -> n
     """
     order = np.argsort(scores, 1) + scores.shape[1] * np.arange(len(scores))[:, None]
     scores, positive, negative = (each.take(order) for each in (scores, weights * is_positive, weights * ~is_positive))
-    reached, rises = negative.cumsum(1), np.diff(scores, axis=1, prepend=-np.inf, append=np.inf) != 0
+    reached = negative.cumsum(1)
+    rises = np.diff(scores, axis=1, prepend=-np.inf, append=np.inf) != 0
     under = np.maximum.accumulate(np.where(rises[:, :-1], reached - negative, 0), 1)
     level = np.minimum.accumulate(np.where(rises[:, 1:], reached, np.inf)[:, ::-1], 1)[:, ::-1]
     with np.errstate(invalid="ignore"):
@@ -103,7 +104,8 @@ class Tally:
 
     def add(self, judged: Judged, y: np.ndarray, weights: np.ndarray) -> "Tally":
         """`y` and `weights` are (rows,), or (models, rows)."""
-        (models, classes), (y, weights) = self._true.shape, np.broadcast_arrays(y, weights, judged.loss)[:2]
+        models, classes = self._true.shape
+        y, weights = np.broadcast_arrays(y, weights, judged.loss)[:2]
 
         def by_class(labels: np.ndarray, amounts: np.ndarray, size: int = classes) -> np.ndarray:
             places = labels + size * np.arange(models)[:, None]

@@ -208,6 +208,8 @@ class RunFolder(Monitor):
             )
         if not changes or (extends and self._resume):
             return
+        if "keys" not in earlier:  # its digests are of other things, so they cannot show what changed
+            raise InputError(f"{action}: an earlier release made the run that it holds. {REMEDY}")
         advice = REMEDY
         if extends:
             advice = "To add to it, pass --resume. Or choose another folder."

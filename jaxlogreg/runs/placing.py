@@ -4,7 +4,6 @@ import glob
 import re
 import secrets
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,14 +55,16 @@ class Placing:
         path = Path("runs") / f"{name}-{digest[:DIGEST_DIGITS]}"
         if not resume or path.exists():
             return self._at(path, resume)
+        refusals = []
         for earlier in _runs_of(name):
-            with suppress(InputError):
+            try:
                 if (found := self._at(earlier, resume)).is_begun:
                     return found
-        raise InputError(
-            f"There is no run to resume at {path}: the data or the config changed, or it used --out. "
-            "A run can gain only rates, seeds and data sets."
-        )
+            except InputError as refusal:
+                refusals.append(refusal)
+        if refusals:
+            raise refusals[0]  # the latest run is the one that was most likely meant
+        raise InputError(f"There is no run to resume at {path}. If it used --out, give that again.")
 
     def _at(self, path: Path, resume: bool) -> Folders:
         if isinstance(self._experiment, Settings):

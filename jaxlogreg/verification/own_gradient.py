@@ -35,7 +35,8 @@ def _report(attempt: Attempt) -> OwnGradientReport:
     autodiff: Callable[[], np.ndarray]
     value: Callable[[np.ndarray], float]
     if attempt.objective and attempt.slopes:
-        value, differences = partial(attempt.objective.value, strength=strength), attempt.slopes.values[0]
+        value = partial(attempt.objective.value, strength=strength)
+        differences = attempt.slopes.values[0]
         by_autodiff = own_autodiff.of_objective(attempt.objective)
         autodiff, compared = by_autodiff.copy, {"yours": found[0], "autodiff": by_autodiff}
     else:

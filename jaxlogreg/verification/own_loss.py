@@ -24,7 +24,8 @@ def reference(loss: Any, derivative: Callable[..., Any] | None, classes: int) ->
     def differenced(z: np.ndarray, y: np.ndarray) -> np.ndarray:
         return central_differences(lambda shift: values(z + shift, y), np.zeros(z.shape[1])).T
 
-    z, y = np.random.default_rng(0).uniform(-3, 3, (32, 1 if classes == 2 else classes)), np.arange(32) % classes
+    z = np.random.default_rng(0).uniform(-3, 3, (32, 1 if classes == 2 else classes))
+    y = np.arange(32) % classes
     for candidate in BUILT_IN.values():
         # Clipping spoils a built-in loss only in its tails, and there it agrees perfectly with its own differences.
         if np.allclose(differenced(z, y), candidate.derivative(z, y), rtol=0, atol=IDENTICAL):

@@ -70,6 +70,18 @@ def test_a_full_disk_leaves_whole_files_and_changed_data_is_not_resumed(invoke, 
     assert "9 of 9 bootstrap replicates" in invoke(*arguments).out
 
 
+def test_a_refusal_to_resume_names_its_true_cause(invoke):
+    with pytest.raises(InputError, match="no run to resume"):
+        invoke("fit", "two_clusters", "--resume")
+    invoke("fit", "two_clusters")
+    with pytest.raises(InputError, match="the config changed: 'l2'"):
+        invoke("fit", "two_clusters", "--l2", 1, "--resume")
+    (marker,) = Path("runs").glob("*/.run.json")
+    marker.write_text('{"data": "0", "config": "0", "results": {}}')
+    with pytest.raises(InputError, match="an earlier release made"):
+        invoke("fit", "two_clusters", "--resume")
+
+
 def test_neither_another_run_nor_a_users_file_is_overwritten(invoke):
     invoke("fit", "two_clusters", "--out", "run")
     Path("mine").mkdir()

@@ -79,7 +79,8 @@ def _typed_batches(open_bytes: OpenBytes, layout: Layout, reading: Reading, bloc
         return
     decimal = reading.data.decimal or _decimal_mark(first, layout.separator, reading.trained_mark)
     typed = _plain_numeric(first, reading) if decimal == "." and layout.separator != SPACES else frozenset()
-    how, done = _Pass(reading.data.encoding, block_bytes, typed, is_at_once=reading.is_for_training), 0
+    how = _Pass(reading.data.encoding, block_bytes, typed, is_at_once=reading.is_for_training)
+    done = 0
     for attempt in itertools.count(1):
         try:
             for batch in _filled_batches(open_bytes, layout, how):
@@ -187,7 +188,8 @@ def _parse(open_bytes: OpenBytes, layout: Layout, how: _Pass) -> Iterator[Table]
         delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=handler
     )
     types = {name: pa.float64() if name in typed else pa.string() for name in names}
-    converting, first = pyarrow.csv.ConvertOptions(column_types=types, null_values=[""]), layout.skipped_lines + 1
+    converting = pyarrow.csv.ConvertOptions(column_types=types, null_values=[""])
+    first = layout.skipped_lines + 1
     options = reading, parsing, converting
     try:
         file = open_bytes()

@@ -66,7 +66,8 @@ def _parse(rows: list[tuple[int, list[str]]]) -> Numbers:
                 "Make a file for each label, with 1 where a row has it and 0 where it has not."
             )
         if fields and fields[0].startswith("qid:"):
-            notes, fields = ("The file's qid values are not used: each row is fitted alone.",), fields[1:]
+            notes = ("The file's qid values are not used: each row is fitted alone.",)
+            fields = fields[1:]
         try:
             pairs = {int(index): float(value) for index, value in (field.split(":") for field in fields)}
         except ValueError:

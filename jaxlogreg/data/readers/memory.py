@@ -51,10 +51,8 @@ def as_source(X: Any) -> Table | Numbers:
 
 def _of_pandas(frame: Any) -> Table:
     """An index that names repeated subjects is kept, and marked as pandas marks it in Parquet."""
-    names, columns = (
-        [str(name) for name in frame.columns],
-        [table_column(values, str(name)) for name, values in frame.items()],
-    )
+    names = [str(name) for name in frame.columns]
+    columns = [table_column(values, str(name)) for name, values in frame.items()]
     levels = (frame.index.get_level_values(at) for at, name in enumerate(frame.index.names) if str(name) not in names)
     index = {
         str(level.name): column(level, "X") for level in levels if is_id_name(str(level.name)) and level.has_duplicates
