@@ -1,18 +1,16 @@
 """Names in figures: whole where they can be wrapped, and distinct where they cannot."""
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import takewhile
 from typing import Any
 
-from jaxlogreg.results.display import show
+from jaxlogreg.results.display import cell_width, show
 
 MOST_LINES = 4
 BROAD_LETTERS, BROAD_WIDTH = "MWmw@%", 1.5
-WIDE_WIDTH = 2  # of a Chinese, Japanese or Korean character
 LEAD_IN = 6  # characters shown before the place at which two names begin to differ
 BETWEEN_WORDS = (r"(?<=\s)", r"(?=\[)", r"(?<=[-_./、・])")  # where a line may end, from the best place to the worst
 BETWEEN_LETTERS = ""
@@ -44,9 +42,7 @@ def drawn_width(line: str) -> float:
 
 @cache
 def _letter_width(letter: str) -> float:
-    if letter.isascii():
-        return BROAD_WIDTH if letter in BROAD_LETTERS else 1
-    return 0 if unicodedata.combining(letter) else WIDE_WIDTH if unicodedata.east_asian_width(letter) in "WF" else 1
+    return BROAD_WIDTH if letter in BROAD_LETTERS else cell_width(letter)
 
 
 def settings(values: Mapping[str, Any]) -> str:

@@ -202,10 +202,8 @@ def _fit_figure_around(figure: Figure, all_axes: list[Axes], height: float, abov
     figure.set_size_inches(*size)
     for number, axes in enumerate(all_axes):
         row, column = divmod(number, columns)
-        corner, width = (
-            np.array([column * cell_width, below + (rows - 1 - row) * cell_height]),
-            cell_width - left - right,
-        )
+        corner = np.array([column * cell_width, below + (rows - 1 - row) * cell_height])
+        width = cell_width - left - right
         axes.set_position((*((corner + np.array([left, bottom])) / size), *([width, height] / size)))
         if axes.title.get_horizontalalignment() == "left":
             axes.title.set_x((MARGIN - left) / width)

@@ -44,7 +44,8 @@ def _square(axes: Axes, x: str, y: str, low: float = 0, high: float = 1) -> None
 
 
 def _roc(model: Classifier, scored: Scored, axes: Axes) -> Drawn:
-    classes, curves = model.schema.classes, metrics.one_against_rest(scored.logits, scored.y, scored.weights)
+    classes = model.schema.classes
+    curves = metrics.one_against_rest(scored.logits, scored.y, scored.weights)
     areas = {label: np.trapezoid(true, false) for label, (false, true) in curves.items()}
     shown = sorted(sorted(areas, key=areas.__getitem__)[:MOST_CLASSES])
     _square(axes, "false positive rate", "true positive rate")
@@ -100,7 +101,8 @@ def _confusion(model: Classifier, scored: Scored, axes: Axes) -> Drawn:
     _name_classes(axes, places, [show(model.schema.classes[at]) for at in places], is_crowded)
     for (row, column), count in () if is_crowded else np.ndenumerate(counts):
         text = f"{count:.0f}" if count >= 100 else f"{count:.3g}"
-        colour, size = "white" if shares[row, column] > 0.55 else "black", "medium" if len(counts) < 6 else "small"
+        colour = "white" if shares[row, column] > 0.55 else "black"
+        size = "medium" if len(counts) < 6 else "small"
         axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=size)
     if is_crowded:
         below = offset_copy(axes.transAxes, axes.figure.figure, y=-SCALE_DROP, units="points")

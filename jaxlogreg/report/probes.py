@@ -70,11 +70,9 @@ def _by_strength(probe: Probe, axes: Axes) -> Drawn:
     for number, draws in enumerate(probe.repeats[:MOST_LINES]):
         curves = [each.curve for each in draws if each.curve]
         count = min(len(curve.l2) for curve in curves)
-        l2, scores, look = (
-            curves[0].l2[:count],
-            np.array([curve.scores[:count] for curve in curves]),
-            style.series(number),
-        )
+        l2 = curves[0].l2[:count]
+        scores = np.array([curve.scores[:count] for curve in curves])
+        look = style.series(number)
         mean, spread = scores.mean(0), scores.std(0, ddof=int(len(curves) > 1))
         axes.fill_between(l2, mean - spread, mean + spread, color=look["color"], alpha=style.BAND_OPACITY, linewidth=0)
         entries.append((axes.plot(l2, mean, markersize=3, **look)[0], probe.name_of(draws[0])))
@@ -83,7 +81,8 @@ def _by_strength(probe: Probe, axes: Axes) -> Drawn:
     chosen, cut_off, strongest = np.array(stars)[:, 1], "", axes.dataLim.x1
     if metric != "log_loss" and (floor := chosen.min() - NEAR_THE_BEST) > axes.dataLim.y0:
         axes.set_ylim(floor, axes.dataLim.y1 + NEAR_THE_BEST / 10)
-        cut_off, strongest = f"Scores under {floor:.2f} are cut off.", _strongest_in_view(axes, floor)
+        cut_off = f"Scores under {floor:.2f} are cut off."
+        strongest = _strongest_in_view(axes, floor)
     style.logarithmic(axes, "x", axes.dataLim.x0 / 1.5, strongest * 1.5)
     _legend(axes, entries, [(star, "chosen")])
     caption = "The search goes from right to left, and a line ends where it stopped."

@@ -4,6 +4,7 @@ import html
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SHOWN_ROWS = 60
+ON_TEST_ROWS = "On the test rows:"  # opens the part of an answer that gives them
 FORMULA = r"\s*[=+\-@]|[\t\r]"  # the starts of text that a spreadsheet would run
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -47,13 +49,20 @@ def column(values: list[Any]) -> pa.Array:
     return pa.array(values if are_numbers and are_alike else [show(value) for value in values])
 
 
+def cell_width(text: str) -> int:
+    """In a terminal, where a Chinese, Japanese or Korean character fills two cells, and an accent none."""
+    spacing = [letter for letter in text if not unicodedata.combining(letter)]
+    return len(spacing) + sum(unicodedata.east_asian_width(letter) in "WF" for letter in spacing)
+
+
 def text_table(table: pa.Table, most: int = SHOWN_ROWS) -> str:
     """Aligned columns: words to the left, numbers to the right."""
     columns = []
     for name, values in zip(table.column_names, table[:most].columns, strict=True):
         cells = [show(name), *map(show, values.to_pylist())]
         align = str.ljust if pa.types.is_string(values.type) else str.rjust
-        columns.append([align(cell, max(map(len, cells))) for cell in cells])
+        widest = max(map(cell_width, cells))
+        columns.append([align(cell, len(cell) + widest - cell_width(cell)) for cell in cells])
     lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
     return "\n".join(lines + [f"… and {len(table) - most:,} more rows"] * (len(table) > most))
 
@@ -86,7 +95,8 @@ class Displayed:
     @property
     def answer_parts(self) -> tuple[str, str]:
         """The answer for a page: its headline, and the rest."""
-        return self.answer, ""
+        headline, opening, scores = self.answer.partition(ON_TEST_ROWS)
+        return headline.rstrip(), opening + scores
 
     @property
     def notes(self) -> list[str]:

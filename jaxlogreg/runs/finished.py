@@ -211,10 +211,19 @@ def table_of(rows: list[dict[str, Any]]) -> pa.Table:
 def with_data_column(tables: Mapping[str, pa.Table | None]) -> pa.Table:
     """The tables of several data sets, end to end, or None if none has one. Numbers beside words become text."""
     present = {name: table for name, table in tables.items() if table is not None}
+    filled = [each for table in present.values() for each in table.schema if table[each.name].null_count < len(table)]
+    kinds = {each.name: each.type for each in filled}
     words = {each.name for table in present.values() for each in table.schema if pa.types.is_string(each.type)}
+
+    def joint_type(table: pa.Table, own: pa.Field) -> pa.DataType:
+        if own.name in words:
+            return pa.string()
+        is_empty = table[own.name].null_count == len(table)  # and so must not turn the others' counts into floats
+        return kinds.get(own.name, own.type) if is_empty else own.type
+
     parts = []
     for name, table in present.items():
-        schema = pa.schema([each.with_type(pa.string()) if each.name in words else each for each in table.schema])
+        schema = pa.schema([each.with_type(joint_type(table, each)) for each in table.schema])
         parts.append(table.cast(schema).add_column(0, "data", pa.repeat(name, len(table))))
     return pa.concat_tables(parts, promote_options="permissive") if parts else None
 

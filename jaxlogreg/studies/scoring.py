@@ -9,7 +9,7 @@ from jaxlogreg.core.rows import Observed
 from jaxlogreg.data.dataset import Dataset
 from jaxlogreg.plan.weights import weigh_classes
 from jaxlogreg.results import metrics, prediction
-from jaxlogreg.results.display import show
+from jaxlogreg.results.display import ON_TEST_ROWS, show
 from jaxlogreg.results.prediction import Judged
 from jaxlogreg.runtime.design import Design, Theta
 
@@ -123,4 +123,4 @@ def about_class_weight(class_weight: str) -> list[str]:
 
 
 def test_sentence(scores: dict[str, Any] | None) -> str:
-    return f" On the test rows: {describe_scores(scores)}." if scores else ""
+    return f" {ON_TEST_ROWS} {describe_scores(scores)}." if scores else ""

@@ -27,7 +27,8 @@ TRIAL_SCORES = (
 
 
 def content(sweep: Sweep) -> dict[str, Any]:
-    order, featured = sweep.ranking.order, [each.trials[0] for each in training.featured(sweep.findings).settings]
+    order = sweep.ranking.order
+    featured = [each.trials[0] for each in training.featured(sweep.findings).settings]
     keys = list(order[0].values)
     has_seeds, firsts = sweep.findings.has_seeds, [each.trials[0] for each in order]
     settings = sweep.summary().append_column("first_trial" if has_seeds else "trial", pa.array(firsts))

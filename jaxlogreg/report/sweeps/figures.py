@@ -12,7 +12,8 @@ OF_DATA_SETS = (*FOR_A_PAPER, "zones", "setting")
 
 def pictures(view: View) -> list[Picture]:
     findings, found = view.findings, []
-    swept, is_usable = scores.swept_settings(findings) if findings.is_one_grid else [], findings.best is not None
+    swept = scores.swept_settings(findings) if findings.is_one_grid else []
+    is_usable = findings.best is not None
     if findings.compares_rates:
         found.append(Picture("zones", "Which rates are safe", partial(zones.draw, findings)))
     elif swept[:1] == ["threshold"] and is_usable:

@@ -107,7 +107,8 @@ def _draw_bands(axes: Axes, row: int, zones: dict[float, Zone]) -> None:
         stop, look = start + len(list(run)), SHADINGS[zone]
         left, right = lefts[start], rights[stop - 1]
         if zone is Zone.SAFE:
-            left, right = max(left, rates[start] / SAFE_REACH), min(right, rates[stop - 1] * SAFE_REACH)
+            left = max(left, rates[start] / SAFE_REACH)
+            right = min(right, rates[stop - 1] * SAFE_REACH)
         axes.barh(
             row, right - left, BAND, left,
             color=look.colour, hatch=look.hatch, edgecolor="white", linewidth=0, label=f"_{zone.value}",

@@ -1,5 +1,6 @@
 """A sweep's answer in words."""
 
+import math
 from typing import Any, NamedTuple
 
 from jaxlogreg.descent.budget import Budget
@@ -52,7 +53,9 @@ def safe_range(line: RateAdvice, best: Candidate) -> str:
         return ""
     if line.low == line.high:
         return " No other rate that was tried is safe."
-    return f" Rates from {show(line.low)} to {show(line.high)} are safe."
+    has_converged = any(each.status == CONVERGED for each in line.candidates)
+    caveat = ", though none converged" if math.isfinite(best.minimum) and not has_converged else ""
+    return f" Rates from {show(line.low)} to {show(line.high)} are safe{caveat}."
 
 
 def _doubts(ranking: Ranking, best: Candidate, line: RateAdvice) -> list[str]:
