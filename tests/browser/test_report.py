@@ -41,7 +41,7 @@ def test_a_report_of_2000_trials_opens_offline_and_leads_with_the_zones(page, la
     best = run.results["best"]
     (rates,) = [each for each in run.results["rates"] if each["l2"] == best["l2"]]
     expect(page.locator("h1")).to_have_text(
-        re.compile(f"^Use [^:]* Rates from {rates['low']:.4g} to {rates['high']:.4g} are safe.$")
+        re.compile(f"^Use [^:]* Rates from {rates['low']:.4g} to {rates['high']:.4g} are safe, though none converged.$")
     )
     expect(page.locator("#details")).to_contain_text(run.answer.partition("safe. ")[2])
     assert page.evaluate("[...document.images].map((image) => image.parentNode.id)") == run.figures
