@@ -48,10 +48,19 @@ class Coefficients:
         is_term, is_kept = self._units > 0, self._sizes > 0
         if len(table) <= MOST_LISTED and is_kept[is_term].all():
             return Listing(table, "")
-        intercepts = np.flatnonzero(~is_term & (len(self.model.theta) <= MOST_INTERCEPTS))
-        rows = [*intercepts, *self._ranked[:MOST_LISTED]]
-        pointer = f"{file} has every term of the saved model."
-        return Listing(table.take(np.array(rows, int)), f"{self._scope(MOST_LISTED)} {pointer}")
+        rows, intercepts = self._ranked[:MOST_LISTED], np.flatnonzero(~is_term)
+        sentences = [self._scope(MOST_LISTED) or f"The largest{self._measure} comes first."]
+        if len(intercepts) <= MOST_INTERCEPTS:
+            rows = np.concatenate([intercepts, rows])
+        else:
+            sentences.append(f"The {len(intercepts):,} intercepts are left out.")
+        sentences.append(f"{file} has every term of the saved model.")
+        return Listing(table.take(rows), " ".join(sentences))
+
+    @property
+    def _measure(self) -> str:
+        """The words that follow "largest"."""
+        return "" if self.spreads is None else " per standard deviation"
 
     @cached_property
     def _units(self) -> np.ndarray:
@@ -73,8 +82,7 @@ class Coefficients:
         return np.asarray(self.model.table(values=values)["values"])
 
     def _scope(self, most: int) -> str:
-        terms, kept = np.count_nonzero(self._units), len(self._ranked)
-        by = "" if self.spreads is None else " per standard deviation"
+        terms, kept, by = np.count_nonzero(self._units), len(self._ranked), self._measure
         under = " under either choice" if self.simplest else ""
         if kept == terms:
             return f"Of {terms:,} coefficients, these are the largest {most}{by}." if kept > most else ""

@@ -41,7 +41,8 @@ def prediction_pictures(study: Study) -> list[Picture]:
 
 def tables(study: Study) -> list[Section]:
     if study.probe:
-        return [Section("Test scores", *study.probe.tables())]
+        (table,) = study.probe.tables()
+        return [Section("Test scores" if study.probe.fitted[0].test else "The probes", table)]
     if not study.best:
         return [] if study.sweep else [Section("The fits", study.headline.summary())]
     coefficients = _coefficients(study)

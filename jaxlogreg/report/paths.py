@@ -81,13 +81,15 @@ def _losses(result: CrossValidation, axes: Axes) -> Drawn:
 
 def _coefficients(result: Path | CrossValidation, spreads: np.ndarray, axes: Axes) -> Drawn:
     cut, schema = Slice(result), result.origin.data.schema
-    has_folds = isinstance(result, CrossValidation)
-    paths = ((result.coef.mean(1) if has_folds else result.coef) * spreads).reshape(len(result.l1), -1)
-    # A fold may keep a term that the chosen model, which is refitted on all the rows, does not.
-    sizes = np.abs(
-        (result.best.coef * spreads).ravel() if isinstance(result, CrossValidation) else paths[cut.members[0]]
-    )
-    paths = paths[cut.members]
+    caption = "Each coefficient at each strength."
+    if isinstance(result, CrossValidation):
+        # A fold may keep a term that the chosen model, which is refitted on all the rows, does not.
+        coef, named_by, strength = result.coef.mean(1), result.best.coef, "chosen"
+        caption = "Each coefficient, as a mean over the folds." if result.has_folds else caption
+    else:
+        coef, named_by, strength = result.coef, result.coef[cut.members[0]], "weakest"
+    paths = (coef[cut.members] * spreads).reshape(len(cut.members), -1)
+    sizes = np.abs(named_by * spreads).ravel()
     # Terms that are zero at the chosen strength rank by how large they become elsewhere.
     ranked = np.lexsort((-np.abs(paths).max(0), -sizes))[: np.count_nonzero(paths.any(0))]
     named, others = np.split(ranked[:MOST_PATHS], [min(NAMED_PATHS, int(np.count_nonzero(sizes)))])
@@ -115,7 +117,6 @@ def _coefficients(result: Path | CrossValidation, spreads: np.ndarray, axes: Axe
     if isinstance(result, CrossValidation):
         entries += cut.mark_choices(axes, result)
     style.legend(axes, entries)
-    caption = "Each coefficient" + (", as a mean over the folds." if has_folds else " at each strength.")
-    strength = "chosen" if has_folds else "weakest"
-    naming = f" The largest of those that survive at the {strength} strength are named, and the others are grey."
-    return Drawn(caption + naming * bool(len(others)), scope)
+    if len(others):
+        caption += f" The largest of those that survive at the {strength} strength are named, and the others are grey."
+    return Drawn(caption, scope)

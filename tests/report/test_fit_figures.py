@@ -175,3 +175,18 @@ def test_a_count_of_thousands_of_coefficients_has_its_comma():
     X, y = problem(columns=1200)
     model = jaxlogreg.fit(X * (np.arange(1200) > 0), y, l2=1.0)
     assert Coefficients(model).listing(model.summary(), "").scope.startswith("1,199 of 1,200 coefficients")
+
+
+def test_a_table_says_when_it_is_reordered_or_leaves_out_the_intercepts():
+    def listing(X, y):
+        model = jaxlogreg.fit(X, y, l2=1.0)
+        return Coefficients(model).listing(model.summary(), "coefficients.csv")
+
+    assert listing(*problem(columns=200)).scope.startswith("The largest comes first. coefficients.csv")
+    table, said = listing(problem()[0], np.arange(200) % 60)
+    assert "intercept" not in table["term"].to_pylist() and "The 60 intercepts are left out." in said
+
+
+def test_a_path_that_validation_rows_chose_from_speaks_of_no_folds():
+    result = jaxlogreg.cross_validate(*problem(), l2=[1.0, 0.1], validation=0.2)
+    assert "folds" not in words(result.plot("path"))

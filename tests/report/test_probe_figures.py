@@ -30,3 +30,8 @@ def test_the_strengths_whose_scores_are_cut_off_leave_no_blank():
 def test_the_scores_come_before_the_coefficients():
     page = (jaxlogreg.probe(X, y, l2=0.01).save("probe") / "report.html").read_text()
     assert page.index("<h2>Test scores") < page.index('id="coefficients"') < page.index("<h2>Predictions")
+
+
+def test_a_probe_with_no_test_rows_promises_no_test_scores():
+    page = (jaxlogreg.probe(X, y, l2=0.01, test=0).save("probe") / "report.html").read_text()
+    assert "<h2>The probes" in page and "Test scores" not in page
