@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from jaxlogreg.report import labels, style
 from jaxlogreg.report.style import BAND_OPACITY, plain_number
@@ -25,7 +26,7 @@ class Curve(NamedTuple):
     variant: int = 0  # of its look, in the same colour
 
 
-def draw(axes: Axes, curves: Sequence[Curve]) -> None:
+def draw(axes: Axes, curves: Sequence[Curve]) -> list[Line2D]:
     entries, taken = [], len(style.earlier_entries(axes))
     for curve, name in zip(curves, labels.wrapped([curve.name for curve in curves], LABEL_WIDTH), strict=True):
         marks = list(style.spaced(max(len(curve.x), 1), 8))[: len(curve.x)]
@@ -36,6 +37,7 @@ def draw(axes: Axes, curves: Sequence[Curve]) -> None:
             low, high = np.minimum(curve.band, LARGEST_HEIGHT)
             axes.fill_between(curve.x, low, high, color=line.get_color(), alpha=BAND_OPACITY, linewidth=0)
     style.legend(axes, entries)
+    return [line for line, _ in entries]
 
 
 def draw_by_step(axes: Axes, curves: Sequence[Curve], label: str) -> list[str]:
@@ -46,22 +48,30 @@ def draw_by_step(axes: Axes, curves: Sequence[Curve], label: str) -> list[str]:
     if is_gap and any((curve.y < SMALLEST_GAP).any() for curve in curves):
         curves = [curve._replace(y=np.maximum(curve.y, SMALLEST_GAP)) for curve in curves]
         scope.append(f"Gaps under {plain_number(SMALLEST_GAP)} are drawn at that.")
-    heights = np.concatenate([curve.y for curve in curves] + [curve.band[0] for curve in curves if curve.band] + [[]])
-    heights = np.maximum(heights[np.isfinite(heights)], SMALLEST_GAP if is_gap else -np.inf)
-    heights = heights if len(heights) else np.ones(1)
+    heights = _finite_heights(curves)
+    if is_gap:
+        heights = np.maximum(heights, SMALLEST_GAP)
     ceiling = _ceiling(curves)
     if heights.max() > ceiling:
         scope.append(f"Values above {plain_number(ceiling)} are cut off.")
 
-    draw(axes, [curve._replace(y=np.minimum(curve.y, 10 * ceiling)) for curve in curves])
+    lines = draw(axes, [curve._replace(y=np.minimum(curve.y, 10 * ceiling)) for curve in curves])
     style.logarithmic_from_zero(axes, max(curve.x.max() for curve in curves))
     if heights.min() > 0:
         style.logarithmic(axes, "y", heights.min() / 1.3, min(heights.max() * 1.3, ceiling))
     else:  # a loss of the user's own may be negative
         axes.set_ylim(top=min(axes.get_ylim()[1], ceiling))
-    if _mark_overflows(axes, curves):
+    if _mark_overflows(axes, curves, lines):
         scope.append("A cross marks where a curve ceases to be finite.")
     return scope
+
+
+def _finite_heights(curves: Sequence[Curve]) -> np.ndarray:
+    """Those of the curves and of both edges of their bands, or 1 if there is none."""
+    edges = [edge for curve in curves for edge in curve.band or ()]
+    heights = np.concatenate([curve.y for curve in curves] + edges)
+    finite = heights[np.isfinite(heights)]
+    return finite if len(finite) else np.ones(1)
 
 
 def _ceiling(curves: Sequence[Curve]) -> float:
@@ -71,9 +81,9 @@ def _ceiling(curves: Sequence[Curve]) -> float:
     return HEADROOM * float(max(starts)) if any_falls and any(starts) else LARGEST_HEIGHT
 
 
-def _mark_overflows(axes: Axes, curves: Sequence[Curve]) -> bool:
-    overflowed = [curve for curve in curves if not np.isfinite(curve.y).all()]
-    for curve in overflowed:
-        step, colour = curve.x[np.isfinite(curve.y).argmin()], style.series(curve.look)["color"]
-        axes.plot(step, 0.97, "x", color=colour, transform=axes.get_xaxis_transform())
+def _mark_overflows(axes: Axes, curves: Sequence[Curve], lines: Sequence[Line2D]) -> bool:
+    overflowed = [(curve, line) for curve, line in zip(curves, lines, strict=True) if not np.isfinite(curve.y).all()]
+    for curve, line in overflowed:
+        step = curve.x[np.isfinite(curve.y).argmin()]
+        axes.plot(step, 0.97, "x", color=line.get_color(), transform=axes.get_xaxis_transform())
     return bool(overflowed)

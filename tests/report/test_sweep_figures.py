@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import jaxlogreg
+from jaxlogreg.report.curves import Curve, draw_by_step
 from tests.helpers import problem
 from tests.report.reading import axes_of, legend, scope, ticks
 
@@ -110,3 +112,26 @@ def test_a_trial_that_overflows_at_once_has_no_small_gap():
 def test_a_sweep_of_thresholds_shows_the_accuracy_that_chose_among_them():
     result = jaxlogreg.sweep(X, y, learning_rate=0.1, threshold=[0.2, 0.5, 0.9], epochs=5)
     assert axes_of(result).lines[0].get_ydata() == pytest.approx(result.trials["validation_accuracy"].to_pylist())
+
+
+@pytest.mark.slow
+def test_a_word_after_many_numbers_has_its_tick():
+    result = jaxlogreg.sweep(X, y, learning_rate=0.1, batch_size=[2, 4, 8, 16, 32, 64, 128, "full"], epochs=1)
+    axes = axes_of(result, "setting")
+    assert ticks(axes.xaxis) == ["4", "16", "64", "full"] and list(axes.get_xticks()) == [1, 3, 5, 7]
+
+
+@pytest.mark.parametrize("worst_seed", [5.0, 1e9])
+def test_a_band_is_whole_or_is_said_to_be_cut_off(worst_seed):
+    axes, median = Figure().subplots(), np.array([1, 0.5, 0.2])
+    band = median, np.array([1, 2, worst_seed])
+    said = draw_by_step(axes, [Curve("rate 1", np.arange(3), median, 0, band)], "objective")
+    assert (axes.get_ylim()[1] < worst_seed) == (said == ["Values above 30 are cut off."])
+
+
+def test_the_cross_of_an_overflow_has_its_curves_colour_on_shared_axes():
+    axes = Figure().subplots()
+    for last in (0.5, np.inf):
+        draw_by_step(axes, [Curve(f"to {last}", np.arange(2), np.array([1, last]), 0)], "objective")
+    first, second, cross = (line.get_color() for line in axes.lines)
+    assert cross == second != first

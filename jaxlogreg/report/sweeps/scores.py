@@ -27,6 +27,7 @@ MOST_MARKERS = 40
 MOST_CROSSED_CELLS = 600
 MOST_TICKS = {"x": 7, "y": 10}
 TICKS_WIDTH = 32  # characters, for all the labels along the x axis
+TICK_WIDTH = 12  # characters, of each line of one label
 MEAN_OF_SEEDS = "Each point is a mean over the seeds."
 FIRST_LOOK = Look(0)
 STAR: dict[str, Any] = {"marker": "*", "linestyle": "", "color": "black", "markersize": 13, "markeredgecolor": "white"}
@@ -221,10 +222,14 @@ def _ordered_values(findings: Findings, key: str) -> list[Any]:
 
 def _name_ticks(axes: Axes, side: str, values: list[Any]) -> None:
     """Numbers are named at intervals. Words cannot be guessed from their neighbours, so all are named."""
-    are_numbers = all(isinstance(value, int | float) for value in values[:-1])
-    places = style.spaced(len(values), MOST_TICKS[side]) if are_numbers else range(len(values))
+    words = sum(not isinstance(value, int | float) for value in values)
+    places = list(range(len(values)) if words > 1 else style.spaced(len(values), MOST_TICKS[side]))
+    if words == 1:  # it is the last, so count back from it
+        places = [len(values) - 1 - at for at in reversed(places)]
     shown = [plain_number(values[at]) if isinstance(values[at], float) else values[at] for at in places]
-    names = labels.wrapped(shown if len(set(shown)) == len(shown) else [repr(values[at]) for at in places], 12)
+    if len(set(shown)) < len(shown):
+        shown = [repr(values[at]) for at in places]
+    names = labels.wrapped(shown, TICK_WIDTH)
     if side == "y":
         axes.set_yticks(places, names)
     elif len(names) * max(map(labels.drawn_width, names)) > TICKS_WIDTH:

@@ -91,7 +91,10 @@ def draw(findings: Findings, axes: Axes) -> Drawn:
     style.logarithmic(axes, "x", min(tried) / REACH, max(tried) * REACH)
     style.legend(axes, entries + [(star, "best rate") for star in stars[:1]])
     tallest = max(2, *(name.count("\n") + 1 for name in names))
-    caption = "The mean over each rate's seeds decides. The axis is blank where no rate near it was tried."
+    caption = (
+        "The mean over each rate's seeds decides, unless one of them diverges. "
+        "The axis is blank where no rate near it was tried."
+    )
     scope = [scope_of_lines(findings), _about_falling_short(findings, lines)]
     return Drawn(caption, scope, max(0.8, ROW_HEIGHT * tallest / 2 * len(lines)))
 
