@@ -229,3 +229,12 @@ def test_on_a_phone_a_row_of_panels_says_that_it_scrolls_and_its_caption_stays(p
     expect(figure.get_by_text("Scroll sideways for more panels")).to_be_visible()
     figure.locator(".scroll").evaluate("(box) => box.scrollTo(1000, 0)")
     assert figure.locator("img").bounding_box()["x"] < 0 <= figure.locator("figcaption").bounding_box()["x"]
+
+
+def test_large_seeds_keep_their_digits(page):
+    seeds = [20240101, 20240102]
+    result = jaxlogreg.sweep(*problem(), learning_rate=0.1, seed=seeds, epochs=2)
+    page.goto((result.save("sweep") / "report.html").absolute().as_uri())
+    page.get_by_label("A row for each seed").check()
+    assert column(page, "seed") == list(map(str, seeds))
+    expect(page.locator("#key li")).to_have_text([f"seed = {seed}" for seed in seeds])

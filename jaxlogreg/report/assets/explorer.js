@@ -2,6 +2,7 @@
 
 const ROWS_AT_ONCE = 100;
 const MOST_CHOICES = 12; // a column of numbers with more values is filtered by a range
+const CELL_DIGITS = 5;
 const HEADLINE_DIGITS = 4;
 const HEADROOM = 2; // times the highest point of the curves that did not diverge
 const LINES = [["none", "solid"], ["7 3", "dashed"], ["2 2", "dotted"]]; // in SVG's terms and in CSS's
@@ -20,9 +21,11 @@ function element(tag, properties = {}, ...children) {
   return node;
 }
 
+// A whole number, such as a seed or a count of steps, is never rounded.
 function textOf(cell) {
-  if (cell === null) return "";
-  return typeof cell === "number" ? formatNumber(cell, 5) : String(cell);
+  if (typeof cell !== "number") return String(cell ?? "");
+  const short = formatNumber(cell, CELL_DIGITS);
+  return Number.isSafeInteger(cell) && Number(short) !== cell ? String(cell) : short;
 }
 
 // The table
