@@ -86,7 +86,8 @@ class Coefficients:
         under = " under either choice" if self.simplest else ""
         if kept == terms:
             return f"Of {terms:,} coefficients, these are the largest {most}{by}." if kept > most else ""
-        number, verb = f"{kept:,}" if kept else "None", "is" if kept < 2 else "are"
+        number = f"{kept:,}" if kept else "None"
+        verb = "is" if kept < 2 else "are"
         count = f"{number} of {terms:,} coefficients {verb} other than zero{under}."
         if kept > most:
             return f"{count} These are the largest {most}{by}."
@@ -132,15 +133,16 @@ class Coefficients:
         if not exists.any():
             return " No bootstrap replicate has an estimate, so there are no intervals." if self.bootstrap else ""
         finite = np.nan_to_num([lower, upper, np.asarray(table["coefficient"]) * units], posinf=0, neginf=0)
-        edges = np.array([min(finite.min(), 0), max(finite.max(), 0)]) + ARROW * np.abs(finite).max() * np.array(
-            [-1, 1]
-        )
+        beyond = ARROW * np.abs(finite).max()
+        edges = min(finite.min(), 0) - beyond, max(finite.max(), 0) + beyond
         axes.hlines(places[exists], lower[exists].clip(*edges), upper[exists].clip(*edges), style.COLOURS[0])
         for bound, edge, head in zip((lower, upper), edges, "<>", strict=True):
             if (ends := places[np.isinf(bound)]).size:
                 axes.plot(np.full(len(ends), edge), ends, head, color=style.COLOURS[0], markersize=5)
         kind = "bootstrap" if self.bootstrap else "profile" if "bounds" in self.model.details else "Wald"
-        unbounded = " An arrow marks an infinite bound." * bool(np.isinf([lower, upper]).any())
-        return f" Bars are 95% {kind} intervals.{unbounded}" + " A term with no bar has no interval." * (
-            not exists.all()
-        )
+        said = f" Bars are 95% {kind} intervals."
+        if np.isinf([lower, upper]).any():
+            said += " An arrow marks an infinite bound."
+        if not exists.all():
+            said += " A term with no bar has no interval."
+        return said

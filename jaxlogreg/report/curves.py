@@ -8,13 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from jaxlogreg.report import labels, style
-from jaxlogreg.report.style import BAND_OPACITY, plain_number
+from jaxlogreg.report.style import plain_number
 
 GAP_LABEL = "objective − exact minimum"
 SMALLEST_GAP = 1e-16
 LARGEST_HEIGHT = 1e100
 HEADROOM = 30  # times the highest start: beyond that, a blow-up would flatten the other curves
 LABEL_WIDTH = 48
+MOST_MARKERS = 8
 
 
 class Curve(NamedTuple):
@@ -29,13 +30,13 @@ class Curve(NamedTuple):
 def draw(axes: Axes, curves: Sequence[Curve]) -> list[Line2D]:
     entries, taken = [], len(style.earlier_entries(axes))
     for curve, name in zip(curves, labels.wrapped([curve.name for curve in curves], LABEL_WIDTH), strict=True):
-        marks = list(style.spaced(max(len(curve.x), 1), 8))[: len(curve.x)]
+        marked = list(style.spaced(len(curve.x), MOST_MARKERS))
         look = style.series(taken + curve.look, curve.variant)
-        (line,) = axes.plot(curve.x, curve.y, markevery=marks, markersize=4, **look)
+        (line,) = axes.plot(curve.x, curve.y, markevery=marked, markersize=4, **look)
         entries.append((line, name))
         if curve.band:
             low, high = np.minimum(curve.band, LARGEST_HEIGHT)
-            axes.fill_between(curve.x, low, high, color=line.get_color(), alpha=BAND_OPACITY, linewidth=0)
+            style.band(axes, curve.x, low, high, line.get_color())
     style.legend(axes, entries)
     return [line for line, _ in entries]
 

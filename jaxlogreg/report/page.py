@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from jaxlogreg.studies.sweeps.result import Sweep
 
 SHOWN_ROWS = 200
-RATES = "learning_rates"  # the figure of a sweep that is also written as a PNG
+RATES = "learning_rates"  # names a sweep's one PNG, which holds its main figure if it has none of this name
 OPTIONAL_PARTS = ("details", "sweep", "chosen_model", "predictions", "run", "config")
 
 
@@ -83,9 +83,11 @@ def _of_a_sweep(pictures: list[Picture]) -> list[Shown]:
     from jaxlogreg.report.sweeps.figures import FOR_A_PAPER
 
     as_png = next((each for each in pictures if each.name == RATES), pictures[0])
-    return [
-        Shown.of(each, ["svg", *["png"] * (each is as_png), *["pdf"] * (each.name in FOR_A_PAPER)]) for each in pictures
-    ]
+    shown = []
+    for each in pictures:
+        is_wanted = {"svg": True, "png": each is as_png, "pdf": each.name in FOR_A_PAPER}
+        shown.append(Shown.of(each, [kind for kind in is_wanted if is_wanted[kind]]))
+    return shown
 
 
 def _figure_files(figures: list[Shown]) -> dict[str, bytes]:

@@ -25,7 +25,12 @@ class Slice:
 
     def __init__(self, result: Path | CrossValidation) -> None:
         strengths = {"l1": result.l1, "l2": result.l2}
-        self.other, self.name = sorted(strengths, key=lambda key: (len(set(strengths[key])), strengths[key].any()))
+
+        def length(key: str) -> tuple[int, bool]:
+            """Of a lone strength, the penalty that is in use counts as the longer axis."""
+            return len(set(strengths[key])), bool(strengths[key].any())
+
+        self.other, self.name = sorted(strengths, key=length)
         through = result.best_index if isinstance(result, CrossValidation) else result.failed.argmin()
         self.held = strengths[self.other][through]
         self.slices = len(set(strengths[self.other]))
@@ -33,6 +38,7 @@ class Slice:
         is_member = (strengths[self.other] == self.held) & ~result.failed
         self.members = np.array([at for at in np.argsort(along) if is_member[at]])
         self.failures = int(result.failed.sum())
+        # A log scale has no place for 0, so it is drawn a decade under the weakest penalty.
         self.zero_at = None if along.all() else min(along[along > 0], default=10) / 10
         self.places = np.where(along > 0, along, self.zero_at or 0)
         self.x = self.places[self.members]
@@ -72,7 +78,7 @@ def _losses(result: CrossValidation, axes: Axes) -> Drawn:
     cut, summary = Slice(result), result.summary()
     mean, error = (np.asarray(summary[column])[cut.members] for column in (result.metric, "std_error"))
     cut.set_up(axes, f"held-out {WORDS[result.metric]}")
-    axes.fill_between(cut.x, mean - error, mean + error, color=style.COLOURS[0], alpha=style.BAND_OPACITY, linewidth=0)
+    style.band(axes, cut.x, mean - error, mean + error, style.COLOURS[0])
     axes.plot(cut.x, mean, markersize=3, markevery=list(style.spaced(len(mean), MOST_MARKERS)), **style.series(0))
     style.legend(axes, cut.mark_choices(axes, result))
     over_folds = "The mean over the folds, with a band of one standard error."
@@ -92,7 +98,8 @@ def _coefficients(result: Path | CrossValidation, spreads: np.ndarray, axes: Axe
     sizes = np.abs(named_by * spreads).ravel()
     # Terms that are zero at the chosen strength rank by how large they become elsewhere.
     ranked = np.lexsort((-np.abs(paths).max(0), -sizes))[: np.count_nonzero(paths.any(0))]
-    named, others = np.split(ranked[:MOST_PATHS], [min(NAMED_PATHS, int(np.count_nonzero(sizes)))])
+    survivors = int(np.count_nonzero(sizes))
+    named, others = np.split(ranked[:MOST_PATHS], [min(NAMED_PATHS, survivors)])
 
     cut.set_up(axes, "log-odds per standard deviation")
     lines = [np.column_stack([cut.x, paths[:, at]]) for at in others]
@@ -102,9 +109,9 @@ def _coefficients(result: Path | CrossValidation, spreads: np.ndarray, axes: Axe
     if len(classes) > 2:
         names = [f"{classes[at // len(terms)]}: {name}" for at, name in zip(named, names, strict=True)]
     entries: list[style.Entry] = []
-    marks = list(style.spaced(len(cut.x), 7))
+    marked = list(style.spaced(len(cut.x), 7))
     for look, (at, name) in enumerate(zip(named, labels.wrapped(names, LABEL_WIDTH), strict=True)):
-        (line,) = axes.plot(cut.x, paths[:, at], markevery=marks, markersize=4, **style.series(look))
+        (line,) = axes.plot(cut.x, paths[:, at], markevery=marked, markersize=4, **style.series(look))
         entries.append((line, name))
 
     scope = [cut.scope, "" if len(ranked) else "Every coefficient is zero at all these strengths."]

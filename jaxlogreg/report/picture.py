@@ -1,6 +1,7 @@
 """A figure that has yet to be drawn, and the ways to draw it: on a user's axes, as a new figure, or as a file."""
 
 import io
+import math
 import textwrap
 import threading
 import warnings
@@ -197,14 +198,15 @@ def _fit_figure_around(figure: Figure, all_axes: list[Axes], height: float, abov
     left, right = MARGIN + room.left, 2 * MARGIN + room.right
     bottom, top = MARGIN + room.legend_height + room.bottom, MARGIN + room.top
     cell_width = WIDTH if is_alone else max(left + PANEL_WIDTH + right, room.legend_width + MARGIN)
-    cell_height, rows = bottom + height + top, -(-len(all_axes) // columns)
+    cell_height, rows = bottom + height + top, math.ceil(len(all_axes) / columns)
     size = np.array([columns * cell_width, below + rows * cell_height + above])
     figure.set_size_inches(*size)
     for number, axes in enumerate(all_axes):
         row, column = divmod(number, columns)
         corner = np.array([column * cell_width, below + (rows - 1 - row) * cell_height])
         width = cell_width - left - right
-        axes.set_position((*((corner + np.array([left, bottom])) / size), *([width, height] / size)))
+        origin, extent = (corner + np.array([left, bottom])) / size, np.array([width, height]) / size
+        axes.set_position((*origin, *extent))
         if axes.title.get_horizontalalignment() == "left":
             axes.title.set_x((MARGIN - left) / width)
         if legend := axes.get_legend():

@@ -47,12 +47,13 @@ def _roc(model: Classifier, scored: Scored, axes: Axes) -> Drawn:
     classes = model.schema.classes
     curves = metrics.one_against_rest(scored.logits, scored.y, scored.weights)
     areas = {label: np.trapezoid(true, false) for label, (false, true) in curves.items()}
-    shown = sorted(sorted(areas, key=areas.__getitem__)[:MOST_CLASSES])
+    worst_first = sorted(areas, key=lambda label: areas[label])
+    shown = sorted(worst_first[:MOST_CLASSES])
     _square(axes, "false positive rate", "true positive rate")
     entries, names = [], labels.wrapped([classes[at] for at in shown], LABEL_WIDTH)
-    marks: Any = 0.25 if len(curves) > 1 else []
+    marker_spacing: Any = 0.25 if len(curves) > 1 else []  # a lone curve needs no markers
     for look, (label, name) in enumerate(zip(shown, names, strict=True), len(style.earlier_entries(axes))):
-        (line,) = axes.plot(*curves[label], markevery=marks, markersize=4, **style.series(look))
+        (line,) = axes.plot(*curves[label], markevery=marker_spacing, markersize=4, **style.series(look))
         entries.append((line, f"{name}: AUC {areas[label]:.3f}"))
     style.legend(axes, entries)
 
@@ -80,9 +81,8 @@ def _calibration(scored: Scored, axes: Axes) -> Drawn:
         high = float(values.max()) or high
     elif 1 - NEAR_AN_END < values.min() < 1:
         low = float(values.min())
-    _square(
-        axes, "predicted probability" + ("" if is_binary else " of the likeliest class"), "observed share", low, high
-    )
+    label = "predicted probability" if is_binary else "predicted probability of the likeliest class"
+    _square(axes, label, "observed share", low, high)
     axes.plot(points.claimed, points.observed, **style.series(0))
     scope = "" if (low, high) == (0, 1) else "The axes cover only the range of the points."
     return Drawn(f"On {scored.name}. {points.method} The dotted line is perfect.", [scope])
@@ -99,17 +99,22 @@ def _confusion(model: Classifier, scored: Scored, axes: Axes) -> Drawn:
     places = style.spaced(len(counts), MOST_CLASSES)
     is_crowded = len(places) > MOST_COUNTED_CLASSES
     _name_classes(axes, places, [show(model.schema.classes[at]) for at in places], is_crowded)
-    for (row, column), count in () if is_crowded else np.ndenumerate(counts):
-        text = f"{count:.0f}" if count >= 100 else f"{count:.3g}"
-        colour = "white" if shares[row, column] > 0.55 else "black"
-        size = "medium" if len(counts) < 6 else "small"
-        axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=size)
     if is_crowded:
         below = offset_copy(axes.transAxes, axes.figure.figure, y=-SCALE_DROP, units="points")
         scale = axes.inset_axes((0, -SCALE_HEIGHT, 1, SCALE_HEIGHT), transform=below)
         axes.figure.colorbar(image, scale, orientation="horizontal", label="share of the true class")
+    else:
+        _write_counts(axes, counts, shares)
     scope = f"One in {places.step} of the {len(counts)} classes is named." if places.step > 1 else ""
     return Drawn(f"On {scored.name}, shaded by the share of each true class.", [scope], max(2.7, 0.19 * len(places)))
+
+
+def _write_counts(axes: Axes, counts: np.ndarray, shares: np.ndarray) -> None:
+    size = "medium" if len(counts) < 6 else "small"
+    for (row, column), count in np.ndenumerate(counts):
+        text = f"{count:.0f}" if count >= 100 else f"{count:.3g}"
+        colour = "white" if shares[row, column] > 0.55 else "black"
+        axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=size)
 
 
 def _name_classes(axes: Axes, places: range, names: list[str], is_crowded: bool) -> None:

@@ -20,9 +20,11 @@ TITLES = {"shots": "By the number of shots", "features": "By the set of features
 
 
 def pictures(probe: Probe) -> list[Picture]:
-    axes = [name for name in TITLES if name in probe.differing] or ["shots"] * (len(probe.fitted) > 1)
+    varied = [name for name in TITLES if name in probe.differing]
+    if not varied and len(probe.fitted) > 1:  # repeats of one number of shots
+        varied = ["shots"]
     is_scored = any(each.test or each.curve for each in probe.fitted)
-    found = [Picture(name, TITLES[name], partial(_against, probe, name)) for name in axes if is_scored]
+    found = [Picture(name, TITLES[name], partial(_against, probe, name)) for name in varied if is_scored]
     if any(each.curve and len(each.curve.l2) > 1 for each in probe.fitted):
         found.append(Picture("strength", "By the strength of the penalty", partial(_by_strength, probe)))
     return found
@@ -30,8 +32,9 @@ def pictures(probe: Probe) -> list[Picture]:
 
 def _score(fitted: Fitted, metric: str) -> float:
     """On the test rows or, if there are none, the validation rows."""
-    score = fitted.test[metric] if fitted.test else fitted.curve and fitted.curve.scores[fitted.curve.best]
-    return np.nan if score is None else float(score)
+    if fitted.test:
+        return np.nan if fitted.test[metric] is None else float(fitted.test[metric])
+    return float(fitted.curve.scores[fitted.curve.best]) if fitted.curve else np.nan
 
 
 def _against(probe: Probe, name: str, axes: Axes) -> Drawn:
@@ -39,10 +42,11 @@ def _against(probe: Probe, name: str, axes: Axes) -> Drawn:
     for draws in probe.repeats:
         lines[probe.name_of(draws[0], without=name)].append(draws)
     shown = list(lines.items())[:MOST_LINES]
-    values = [draws[0].labels[name] for draws in shown[0][1]]
+    _, first_line = shown[0]
+    values = [draws[0].labels[name] for draws in first_line]
     order = np.argsort([each or np.inf for each in values]) if name == "shots" else np.arange(len(values))
     if name == "target" and len(values) > MOST_TICKS:
-        order = np.argsort([np.mean([_score(each, metric) for each in draws]) for draws in shown[0][1]])
+        order = np.argsort([np.mean([_score(each, metric) for each in draws]) for draws in first_line])
 
     style.label_axes(axes, name, f"{'test' if probe.fitted[0].test else 'validation'} {WORDS[metric]}")
     entries: list[style.Entry] = []
@@ -57,7 +61,7 @@ def _against(probe: Probe, name: str, axes: Axes) -> Drawn:
     style.name_along_x(axes, ticks, names, TICKS_WIDTH)
     axes.set_xlim(-0.5, len(order) - 0.5)
     _legend(axes, entries)
-    scope = [_about_lines(len(lines)), f"One in {ticks.step} is named." * (ticks.step > 1)]
+    scope = [_about_lines(len(lines)), f"One in {ticks.step} is named." if ticks.step > 1 else ""]
     over_draws = "Each point is a mean over the draws, and its bar is one standard deviation either way."
     return Drawn(over_draws if len(probe.fitted) > len(probe.repeats) else "Each point is one probe.", scope)
 
@@ -66,7 +70,7 @@ def _by_strength(probe: Probe, axes: Axes) -> Drawn:
     metric = probe.settings.metric
     style.label_axes(axes, "l2", f"validation {WORDS[metric]}")
     entries: list[style.Entry] = []
-    stars: list[Any] = []
+    choices: list[tuple[float, float]] = []
     for number, draws in enumerate(probe.repeats[:MOST_LINES]):
         curves = [each.curve for each in draws if each.curve]
         count = min(len(curve.l2) for curve in curves)
@@ -74,26 +78,29 @@ def _by_strength(probe: Probe, axes: Axes) -> Drawn:
         scores = np.array([curve.scores[:count] for curve in curves])
         look = style.series(number)
         mean, spread = scores.mean(0), scores.std(0, ddof=int(len(curves) > 1))
-        axes.fill_between(l2, mean - spread, mean + spread, color=look["color"], alpha=style.BAND_OPACITY, linewidth=0)
+        style.band(axes, l2, mean - spread, mean + spread, look["color"])
         entries.append((axes.plot(l2, mean, markersize=3, **look)[0], probe.name_of(draws[0])))
-        stars += [(curve.l2[curve.best], curve.scores[curve.best]) for curve in curves]
-    (star,) = axes.plot(*np.transpose(stars), "k*", markersize=10, markeredgecolor="white", markeredgewidth=0.5)
-    chosen, cut_off, strongest = np.array(stars)[:, 1], "", axes.dataLim.x1
-    if metric != "log_loss" and (floor := chosen.min() - NEAR_THE_BEST) > axes.dataLim.y0:
+        choices += [(curve.l2[curve.best], curve.scores[curve.best]) for curve in curves]
+    chosen_l2, chosen_scores = np.transpose(choices)
+    star = style.stars(axes, chosen_l2, chosen_scores, size=10)
+    cut_off, strongest = "", axes.dataLim.x1
+    if metric != "log_loss" and (floor := chosen_scores.min() - NEAR_THE_BEST) > axes.dataLim.y0:
         axes.set_ylim(floor, axes.dataLim.y1 + NEAR_THE_BEST / 10)
         cut_off = f"Scores under {floor:.2f} are cut off."
         strongest = _strongest_in_view(axes, floor)
     style.logarithmic(axes, "x", axes.dataLim.x0 / 1.5, strongest * 1.5)
     _legend(axes, entries, [(star, "chosen")])
     caption = "The search goes from right to left, and a line ends where it stopped."
-    band = " The band is one standard deviation over the draws." * (len(probe.fitted) > len(probe.repeats))
-    return Drawn(caption + band, [_about_lines(len(probe.repeats)), cut_off])
+    if len(probe.fitted) > len(probe.repeats):
+        caption += " The band is one standard deviation over the draws."
+    return Drawn(caption, [_about_lines(len(probe.repeats)), cut_off])
 
 
 def _strongest_in_view(axes: Axes, floor: float) -> float:
     """The strength from which every line stays under the floor. Beyond it, the figure would be blank."""
     l2, scores = np.concatenate([np.asarray(line.get_xydata()) for line in axes.lines]).T
-    return float(l2[l2 > l2[scores >= floor].max()].min(initial=l2.max()))
+    last_in_view = l2[scores >= floor].max()
+    return float(l2[l2 > last_in_view].min(initial=l2.max()))
 
 
 def _legend(axes: Axes, lines: list[style.Entry], others: list[style.Entry] | None = None) -> None:
@@ -103,4 +110,4 @@ def _legend(axes: Axes, lines: list[style.Entry], others: list[style.Entry] | No
 
 
 def _about_lines(count: int) -> str:
-    return f"These are the first {MOST_LINES} of {count:,} lines." * (count > MOST_LINES)
+    return f"These are the first {MOST_LINES} of {count:,} lines." if count > MOST_LINES else ""

@@ -1,12 +1,15 @@
 """What all figures share: colours that the colour-blind can tell apart, axes with plain numbers, and legends."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import offset_copy
+from numpy.typing import ArrayLike
 
 from jaxlogreg.report.labels import can_wrap, widest, wrapped
 
@@ -49,6 +52,16 @@ def series(number: int, variant: int = 0) -> dict[str, Any]:
     }
 
 
+def band(axes: Axes, x: np.ndarray, low: np.ndarray, high: np.ndarray, colour: Any) -> None:
+    axes.fill_between(x, low, high, color=colour, alpha=BAND_OPACITY, linewidth=0)
+
+
+def stars(axes: Axes, x: ArrayLike, y: ArrayLike, size: float, edge_width: float = 0.5) -> Line2D:
+    """The mark of whatever was chosen."""
+    (line,) = axes.plot(x, y, "k*", markersize=size, markeredgecolor="white", markeredgewidth=edge_width)
+    return line
+
+
 def label_axes(axes: Axes, x: str, y: str) -> None:
     axes.set(xlabel=x, ylabel=y)
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=ROUND_STEPS))
@@ -80,7 +93,8 @@ def logarithmic_from_zero(axes: Axes, last: float) -> None:
     axes.set_xscale("symlog", linthresh=1, linscale=0.4)
     axes.set_xlim(0, 1.15 * max(last, 1))
     decades = np.arange(int(np.log10(max(last, 1))) + 1)
-    axes.set_xticks([0, *10.0 ** decades[:: 1 + len(decades) // 6]])
+    stride = 1 + len(decades) // 6
+    axes.set_xticks([0, *10.0 ** decades[::stride]])
     axes.xaxis.set_minor_locator(NullLocator())
     axes.xaxis.set_major_formatter(FuncFormatter(plain_number))
 
@@ -95,14 +109,15 @@ def name_along_x(axes: Axes, places: Sequence[int], names: Sequence[Any], room: 
 
 def spaced(count: int, most: int) -> range:
     """At most `most` of `count` places, evenly spaced from the first."""
-    return range(0, count, -(-count // most))
+    return range(0, count, max(1, math.ceil(count / most)))
 
 
 def earlier_entries(axes: Axes) -> list[Entry]:
     """What the legend already has, if a user draws several results on the same axes."""
-    earlier = axes.get_legend()
-    labels = [text.get_text() for text in earlier.get_texts()] if earlier else []
-    return list(zip(earlier.legend_handles, labels, strict=True)) if earlier else []
+    if not (earlier := axes.get_legend()):
+        return []
+    labels = [text.get_text() for text in earlier.get_texts()]
+    return list(zip(earlier.legend_handles, labels, strict=True))
 
 
 def legend(axes: Axes, entries: Sequence[Entry], width: int = LEGEND_WIDTH) -> None:

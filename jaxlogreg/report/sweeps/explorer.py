@@ -64,12 +64,10 @@ def _measures(sweep: Sweep) -> list[dict[str, Any]]:
     epochs = np.arange(1.0, losses.shape[1] + 1)
     epochs = np.where(epochs <= sweep.trained.epochs_run[:, None], epochs, np.nan)
     # The objective is the gap plus the minimum, so it is stored only where there is no minimum.
-    by_step = _curves(measured.steps, measured.height) | {
-        "x": "step",
-        "minima": list(map(_cell, sweep.optimum.objective)),
-    }
+    minima = list(map(_cell, sweep.optimum.objective))
     gap = {"gap": GAP_LABEL} if np.isfinite(sweep.optimum.objective).any() else {}
-    by_step["labels"] = gap | {"objective": "objective"}
+    labels = gap | {"objective": "objective"}
+    by_step = _curves(measured.steps, measured.height) | {"x": "step", "minima": minima, "labels": labels}
     return [by_step, _curves(epochs, losses) | {"x": "epoch", "labels": {"loss": loss_label}}]
 
 

@@ -36,7 +36,8 @@ def pictures(view: View) -> list[Picture]:
     if len(swept) > 1:
         across, down = swept[:2]
         found.append(Picture("heat_map", f"{across} against {down}", partial(scores.heat_map, findings, across, down)))
-    found += [objective] * findings.has_gap
+    if findings.has_gap:
+        found.append(objective)
     if findings.has_validation_rows:
         found.append(Picture("held_out", "The held-out score", partial(training.held_out, view)))
     return found

@@ -30,7 +30,7 @@ TICKS_WIDTH = 32  # characters, for all the labels along the x axis
 TICK_WIDTH = 12  # characters, of each line of one label
 MEAN_OF_SEEDS = "Each point is a mean over the seeds."
 FIRST_LOOK = Look(0)
-STAR: dict[str, Any] = {"marker": "*", "linestyle": "", "color": "black", "markersize": 13, "markeredgecolor": "white"}
+STAR = {"size": 13, "edge_width": 1}
 
 
 @dataclass(frozen=True)
@@ -71,9 +71,9 @@ class Scale:
     def set_y_axis(self, axes: Axes, scores: np.ndarray, rows_of_crosses: int) -> str:
         """Return a statement of whatever is cut off."""
         low, high = self.limits(scores)
-        share = (
-            CROSS_ROW * (min(rows_of_crosses, MOST_CROSS_ROWS) + 0.5) if np.isnan(scores).any() else 0
-        )  # of the height
+        share = 0.0  # of the height, for the crosses
+        if np.isnan(scores).any():
+            share = CROSS_ROW * (min(rows_of_crosses, MOST_CROSS_ROWS) + 0.5)
         if self.is_gap:
             style.logarithmic(axes, "y", low, low * (high / low) ** (1 / (1 - share)))
         else:
@@ -88,7 +88,8 @@ class Scale:
 def useful_range(losses: np.ndarray) -> tuple[float, float]:
     """From just under the least loss to a few times it, or to the greatest if that is less."""
     low, high = float(np.nanmin(losses)), float(np.nanmax(losses))
-    high = max(min(high, max(4 * low, low + 0.1), low + 0.35), low + 1e-3)
+    ceiling = min(max(4 * low, low + 0.1), low + 0.35)
+    high = max(min(high, ceiling), low + 1e-3)
     return low - MARGIN * (high - low), high + MARGIN * (high - low)
 
 
@@ -110,8 +111,7 @@ def by_rate(view: View, axes: Axes) -> Drawn:
         entries.append((_draw_line(axes, rates, np.array(list(map(scale.of, along))), look, row), name))
         if findings.has_seeds:
             least, greatest = np.array([(each.least, each.greatest) for each in along], float).T
-            colour = style.series(*look)["color"]
-            axes.fill_between(rates, least, greatest, color=colour, alpha=style.BAND_OPACITY, linewidth=0)
+            style.band(axes, rates, least, greatest, style.series(*look)["color"])
         if along[0].critical_rate:
             critical[look] = along[0].critical_rate
 
@@ -126,7 +126,7 @@ def by_rate(view: View, axes: Axes) -> Drawn:
     style.logarithmic(axes, "x", min(marked) / 1.5, max(marked) * 1.5)
     cut_off = scale.set_y_axis(axes, scores, len(lines))
     style.legend(axes, entries)
-    caption = MEAN_OF_SEEDS + " The band is their range." * findings.has_seeds
+    caption = f"{MEAN_OF_SEEDS} The band is their range." if findings.has_seeds else MEAN_OF_SEEDS
     return Drawn(caption + scale.caution, [zones.scope_of_lines(findings), cut_off])
 
 
@@ -166,8 +166,9 @@ def heat_map(findings: Findings, across: str, down: str, axes: Axes) -> Drawn:
     axes.set(xlabel=across, ylabel=down)
     axes.grid(False)
     if scores.size <= MOST_CROSSED_CELLS:
-        axes.plot(*np.nonzero(np.isnan(scores))[::-1], "x", color=style.GREY, markersize=4)
-    axes.plot(cut.place_of_chosen(across, columns), cut.place_of_chosen(down, rows), **STAR)
+        diverged_rows, diverged_columns = np.nonzero(np.isnan(scores))
+        axes.plot(diverged_columns, diverged_rows, "x", color=style.GREY, markersize=4)
+    style.stars(axes, cut.place_of_chosen(across, columns), cut.place_of_chosen(down, rows), **STAR)
     _name_ticks(axes, "x", columns)
     _name_ticks(axes, "y", rows)
 
@@ -259,6 +260,6 @@ def _draw_line(axes: Axes, x: np.ndarray, scores: np.ndarray, look: Look = FIRST
 
 
 def _mark_choice(axes: Axes, x: float, score: float, scores: np.ndarray) -> list[style.Entry]:
-    (star,) = axes.plot(x, score, **STAR)
+    star = style.stars(axes, x, score, **STAR)
     cross = Line2D([], [], marker="x", linestyle="", color=style.GREY)
     return [(star, "chosen"), (cross, "diverged (off the scale)")] if np.isnan(scores).any() else [(star, "chosen")]

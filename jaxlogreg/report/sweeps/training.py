@@ -47,7 +47,8 @@ def featured(findings: Findings) -> Featured:
     names = [name + _remark(each, findings.best, len(shown)) for name, each in zip(names, shown, strict=True)]
     scope = [f"Of {len(every):,} settings, this shows {which}."] if which else []
     scope += [f"All have {shared}."] if shared else []
-    scope += ["Each curve is the median over the seeds, and its band is their range."] * findings.has_seeds
+    if findings.has_seeds:
+        scope.append("Each curve is the median over the seeds, and its band is their range.")
     return Featured(shown, names, scope)
 
 

@@ -40,5 +40,6 @@ class View:
 def of_trials(table: pa.Table, trials: list[int], x: str, y: str) -> list[tuple[np.ndarray, np.ndarray]]:
     """Two columns of a table that is in the order of its trials, for each of these."""
     owners = table["trial"].to_numpy()
-    parts = (table[start:stop] for start, stop in np.searchsorted(owners, np.add.outer(trials, [0, 1])))
+    starts, stops = np.searchsorted(owners, trials, "left"), np.searchsorted(owners, trials, "right")
+    parts = (table[start:stop] for start, stop in zip(starts, stops, strict=True))
     return [(part[x].to_numpy().astype(float), part[y].to_numpy().astype(float)) for part in parts]

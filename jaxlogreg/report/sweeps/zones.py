@@ -18,8 +18,8 @@ MOST_MARKED_RATES = 40
 LABEL_WIDTH = 18
 ROW_HEIGHT = 0.5  # inches, for a label of up to two lines
 BAND = 0.72  # of a row
-REACH = 1.5  # the ratio of rates within which one speaks for its neighbours
-SAFE_REACH = 1.1  # just enough for a lone safe rate to be seen: no untried one is called safe
+NEAR = 1.5  # the ratio of rates within which one speaks for its neighbours
+NEAR_A_SAFE_RATE = 1.1  # just enough for a lone safe rate to be seen: no untried one is called safe
 
 
 class Shading(NamedTuple):
@@ -36,6 +36,7 @@ SHADINGS = {
     Zone.UNSTABLE: Shading("#f6c56a", "//", "It is above the best rate, and misses the target."),
     Zone.DIVERGED: Shading("#e58a63", "xx", "It ends above where it began, or overflows."),
 }
+RARE_ZONES = (Zone.NO_GAIN, Zone.TOO_LARGE)
 
 
 def shown_lines(findings: Findings) -> list[Line]:
@@ -52,9 +53,7 @@ def scope_of_lines(findings: Findings) -> str:
 def glossary(findings: Findings) -> dict[Zone, Shading]:
     """The four usual zones, and the rare ones where they occur."""
     occurring = {each.zone for line in shown_lines(findings) for each in findings.along(line)}
-    return {
-        zone: look for zone, look in SHADINGS.items() if zone not in (Zone.NO_GAIN, Zone.TOO_LARGE) or zone in occurring
-    }
+    return {zone: look for zone, look in SHADINGS.items() if zone in occurring or zone not in RARE_ZONES}
 
 
 def draw(findings: Findings, axes: Axes) -> Drawn:
@@ -75,20 +74,13 @@ def draw(findings: Findings, axes: Axes) -> Drawn:
                 rates, np.full(len(rates), row + BAND / 2), marker=2, linestyle="", color=style.GREY, markersize=4
             )
         if line.best is not None:
-            stars += axes.plot(
-                findings.settings[line.best].rate,
-                row,
-                "k*",
-                markersize=12,
-                markeredgecolor="white",
-                markeredgewidth=0.5,
-            )
+            stars.append(style.stars(axes, findings.settings[line.best].rate, row, size=12))
 
     names = labels.wrapped([labels.settings(line.values) for line in lines], LABEL_WIDTH)
     axes.set_yticks(range(len(lines)), names)
     axes.set_ylim(len(lines) - 0.5, -0.5)
     tried = [each.rate for line in lines for each in findings.along(line)]
-    style.logarithmic(axes, "x", min(tried) / REACH, max(tried) * REACH)
+    style.logarithmic(axes, "x", min(tried) / NEAR, max(tried) * NEAR)
     style.legend(axes, entries + [(star, "best rate") for star in stars[:1]])
     tallest = max(2, *(name.count("\n") + 1 for name in names))
     caption = (
@@ -103,15 +95,15 @@ def _draw_bands(axes: Axes, row: int, zones: dict[float, Zone]) -> None:
     """A band for each run of nearby rates in one zone. It reaches halfway to the next rate, if that is near."""
     rates = np.array(list(zones))
     halfway = np.r_[0, np.sqrt(rates[:-1] * rates[1:]), np.inf]
-    lefts, rights = np.maximum(halfway[:-1], rates / REACH), np.minimum(halfway[1:], rates * REACH)
+    lefts, rights = np.maximum(halfway[:-1], rates / NEAR), np.minimum(halfway[1:], rates * NEAR)
     blanks_before = np.r_[0, lefts[1:] > rights[:-1]].cumsum()
     start = 0
     for (zone, _), run in groupby(zip(zones.values(), blanks_before, strict=True)):
         stop, look = start + len(list(run)), SHADINGS[zone]
         left, right = lefts[start], rights[stop - 1]
         if zone is Zone.SAFE:
-            left = max(left, rates[start] / SAFE_REACH)
-            right = min(right, rates[stop - 1] * SAFE_REACH)
+            left = max(left, rates[start] / NEAR_A_SAFE_RATE)
+            right = min(right, rates[stop - 1] * NEAR_A_SAFE_RATE)
         axes.barh(
             row, right - left, BAND, left,
             color=look.colour, hatch=look.hatch, edgecolor="white", linewidth=0, label=f"_{zone.value}",
@@ -129,11 +121,10 @@ def _about_falling_short(findings: Findings, lines: list[Line]) -> str:
         along = findings.along(line)
         return any(each.zone is Zone.SAFE for each in along) and all(each.status != CONVERGED for each in along)
 
-    said = [
-        f"The grid missed{where(missed)}: try {way} rates."
-        for edge, way in ((LARGEST, "larger"), (SMALLEST, "smaller"), (None, "more closely spaced"))
-        if (missed := [line for line in lines if line.has_missed and line.edge == edge])
-    ]
+    said = []
+    for edge, way in ((LARGEST, "larger"), (SMALLEST, "smaller"), (None, "more closely spaced")):
+        if missed := [line for line in lines if line.has_missed and line.edge == edge]:
+            said.append(f"The grid missed{where(missed)}: try {way} rates.")
     if short := list(filter(is_safe_but_short, lines)):
         said.append(f"No rate converged{where(short)}, so safe means only as good as the best that was tried.")
     return " ".join(said)
