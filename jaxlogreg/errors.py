@@ -11,10 +11,10 @@ class JaxlogregError(Exception):
     """The base of this package's errors."""
 
     exit_status = 2
-    is_met_by_all = True  # of the processes of a run
+    is_met_by_all = True  # whether every process of a run raises it
 
     def __init__(self, cause: str, penalty_remedy: str | None = None) -> None:
-        """A remedy that is to add a penalty is kept apart, so that a front with other settings can reword it."""
+        """The remedy of adding a penalty is kept apart, so that an interface with other settings can reword it."""
         super().__init__(cause if penalty_remedy is None else f"{cause} {penalty_remedy}")
         self.cause, self.needs_a_penalty = cause, penalty_remedy is not None
 
@@ -64,7 +64,9 @@ def within(part: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise (InputError(f"In the {part} rows: {error}") if part else error) from None
+        if not part:
+            raise
+        raise InputError(f"In the {part} rows: {error}") from None
 
 
 def listing(names: Sequence[object], most: int = 12) -> str:
@@ -79,5 +81,4 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     # A section's name, which many settings share, must not make two of them look alike.
     by_ending = {choice.rpartition(".")[2].lower(): choice for choice in reversed(choices)}
     similar = difflib.get_close_matches(word.rpartition(".")[2].lower(), by_ending, n=1, cutoff=PLAUSIBLE)
-    close = [by_ending[ending] for ending in similar]
-    return f"Did you mean {close[0]!r}?" if close else f"Choose from {listing(choices, 20)}."
+    return f"Did you mean {by_ending[similar[0]]!r}?" if similar else f"Choose from {listing(choices, 20)}."

@@ -101,9 +101,9 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
             raise InputError(f"sample_weight has the shape {weights.shape}, but y has {y.shape}.")
         if not (np.all(np.isfinite(weights) & (weights >= 0)) and weights.any()):
             raise InputError("sample_weight must be finite and not negative, and not all zero.")
-        return np.asarray(
-            weights * compute_sample_weight(None if self.class_weight == "balanced" else self.class_weight, y)
-        )
+        if self.class_weight == "balanced":  # which `fit` applies, since it depends on these weights
+            return weights
+        return np.asarray(weights * compute_sample_weight(self.class_weight, y))
 
     def _strengths(self, total_weight: float) -> tuple[float, float]:
         """`l1` and `l2`. scikit-learn's own default for `penalty` is "deprecated", which leaves it to `l1_ratio`."""
@@ -146,10 +146,13 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
 
     def _for_every_class(self, model: Classifier, present: np.ndarray) -> np.ndarray:
         """θ with a row for each of more than two classes. One that has no weight is never predicted."""
-        found = np.r_[0 * model.theta, model.theta] if len(present) == 2 else model.theta
+        is_binary = len(present) == 2
+        found = np.vstack([np.zeros_like(model.theta), model.theta]) if is_binary else model.theta
+        if is_binary or model.details["has_baseline"]:  # scikit-learn's rows sum to zero
+            found = found - found.mean(0)
         theta = np.zeros((len(self.classes_), found.shape[1]))
         theta[:, 0] = -np.inf
-        theta[present] = found - found.mean(0) if len(present) == 2 or model.details["has_baseline"] else found
+        theta[present] = found
         return theta
 
     def decision_function(self, X: Any) -> np.ndarray:

@@ -12,7 +12,7 @@ const CALM_RATIO = 3; // a run that rises to more than this many times the lowes
 const MARGIN = 0.05; // of the range
 const LEAST_MARGIN = 1e-3;
 const FAR_ABOVE = 20; // heights of the chart: a dashed line to anywhere further is slow to draw
-const LEAST_REACH = 6; // of z, by which the logistic curve is flat
+const LEAST_Z_LIMIT = 6; // beyond it, the logistic curve is flat
 const ROOM_BEYOND_PROBE = 1.15;
 const CURVE_SEGMENTS = 200;
 const LOGISTIC_LOOK = { colour: "#111827", width: 1.8 };
@@ -56,22 +56,22 @@ export function drawLogistic(canvas, state) {
   const params = followedParams(state);
   const probe = params && probeOf(state.data.view, state.form);
   const probeZ = probe ? logit(params, probe) : 0;
-  const reach = Math.max(LEAST_REACH, ROOM_BEYOND_PROBE * Math.abs(probeZ));
-  const chart = new Chart(canvas, [[-reach, reach], [-MARGIN, 1 + MARGIN]]);
-  const along = Array.from({ length: CURVE_SEGMENTS + 1 }, (_, index) => ((2 * index) / CURVE_SEGMENTS - 1) * reach);
+  const zLimit = Math.max(LEAST_Z_LIMIT, ROOM_BEYOND_PROBE * Math.abs(probeZ));
+  const chart = new Chart(canvas, [[-zLimit, zLimit], [-MARGIN, 1 + MARGIN]]);
+  const along = Array.from({ length: CURVE_SEGMENTS + 1 }, (_, index) => ((2 * index) / CURVE_SEGMENTS - 1) * zLimit);
   chart.line(along.map((z) => [z, sigmoid(z)]), LOGISTIC_LOOK);
   if (!params) return "";
 
   let beyond = 0;
   for (const point of state.result.data.points) {
     const [z, label] = [logit(params, point), point[2]];
-    if (Math.abs(z) > reach) beyond++;
-    chart.mark([clamped(z, [-reach, reach]), label], CLASS_LOOKS[label], RADII.point);
+    if (Math.abs(z) > zLimit) beyond++;
+    chart.mark([clamped(z, [-zLimit, zLimit]), label], CLASS_LOOKS[label], RADII.point);
   }
   if (probe) {
     const h = sigmoid(probeZ);
-    chart.line([[probeZ, -MARGIN], [probeZ, h], [-reach, h]], GUIDE_LOOK);
+    chart.line([[probeZ, -MARGIN], [probeZ, h], [-zLimit, h]], GUIDE_LOOK);
     chart.mark([probeZ, h], PROBE_LOOK, RADII.probe);
   }
-  return beyond ? `Drawn at the edges: ${counted(beyond, "point")} with z beyond ±${rounded(reach)}.` : "";
+  return beyond ? `Drawn at the edges: ${counted(beyond, "point")} with z beyond ±${rounded(zLimit)}.` : "";
 }

@@ -14,7 +14,7 @@ export function readUrl() {
   const query = new URLSearchParams(location.search);
   const values = {};
   for (const { name, type } of fields.filter((field) => query.has(field.name))) {
-    values[name] = type === "checkbox" || query.get(name);
+    values[name] = type === "checkbox" ? true : query.get(name);
   }
   return { values, seed: Number(query.get("source_seed")), sharedRate: Number(query.get("followed_rate")) || null };
 }
