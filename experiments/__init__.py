@@ -1,1 +1,1 @@
-"""Studies and benchmarks, written on the public API alone. Run one with `python -m experiments.NAME`."""
+"""Studies, written on the public API alone, and benchmarks. Run one with `python -m experiments.NAME`."""

@@ -1,4 +1,4 @@
-"""Full-batch descent converges below 2/λmax and period-doubles above it. From afar it can cycle below, too."""
+"""Full-batch descent converges below 2/λmax and period-doubles above it. Started far off, it can cycle below too."""
 
 from typing import Any
 
@@ -42,9 +42,9 @@ def experiment(rates: int = 2000, epochs: int = 2000) -> Findings:
     far = bifurcation(right, X, y, np.linspace(0.4, 1.2, rates), epochs, 45, weights=counts, scale="none")
     left.set_title("tumour sizes, started near the optimum")
     right.set_title("data with far points, started far away")
-    return {
-        f"{start}: {name}": found[name] for start, found in (("near", near), ("far", far)) for name in found
-    }, figure
+    measured = {f"near: {name}": value for name, value in near.items()}
+    measured |= {f"far: {name}": value for name, value in far.items()}
+    return measured, figure
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ def panels(count: int) -> tuple[Figure, Any]:
 
 
 def main(experiment: Callable[[], Findings]) -> None:
-    """Print the figures, and save the picture in the folder given on the command line, or in runs/."""
+    """Print the measurements, and save the figure in the folder given on the command line, or in runs/."""
     measured, figure = experiment()
     for name, value in measured.items():
         print(f"{name}: {value:.4g}")

@@ -36,9 +36,8 @@ def experiment(epochs: int = 200_000) -> Findings:
         RATES, (BLUE, ORANGE, GREEN), ("-", "--", "-."), norms, angles, strict=True
     ):
         measured[f"rate {rate:g}: growth of the norm per unit of ln t"] = (norm[-1] - norm[epochs // 2 - 1]) / np.log(2)
-        (measured[f"rate {rate:g}: degrees off at step 10"], measured[f"rate {rate:g}: degrees off at the end"]) = (
-            angle[[9, -1]]
-        )
+        measured[f"rate {rate:g}: degrees off at step 10"] = angle[9]
+        measured[f"rate {rate:g}: degrees off at the end"] = angle[-1]
         left.semilogx(steps, norm[steps - 1], dashes, color=colour, label=f"rate {rate:g}")
         right.semilogx(steps, angle[steps - 1], dashes, color=colour)
     left.set(xlabel="step", ylabel="norm of the weights")

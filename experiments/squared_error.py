@@ -25,9 +25,8 @@ def experiment(rates: int = 41, epochs: int = 3000) -> Findings:
         LOSSES, ({"color": BLUE}, {"color": ORANGE, "linestyle": "--"}), losses, accuracies, strict=True
     ):
         measured[f"{name}: least rate that reaches log-loss 0.25"] = grid[loss < 0.25][0]
-        measured[f"{name}: epochs from the wrong start to 85% accuracy"] = (
-            np.r_[np.flatnonzero(accuracy >= 0.85), np.inf][0] + 1
-        )
+        good_epochs = np.flatnonzero(accuracy >= 0.85) + 1
+        measured[f"{name}: epochs from the wrong start to 85% accuracy"] = min(good_epochs, default=np.inf)
         left.semilogx(grid, loss, label=name, **look)
         right.semilogx(np.arange(epochs) + 1, accuracy, **look)
     left.set(title="100 epochs from zeros", xlabel="learning rate", ylabel="log-loss", ylim=(0.1, 0.75))

@@ -49,9 +49,9 @@ def experiment(grid_points: int = 200, steps: int = 300) -> Findings:
 
     optimizer = optax.adam(RATE)
     by_column = jnp.full(REAL_COLUMNS + NOISE_COLUMNS, shared)
-    memory = optimizer.init(by_column)
+    state = optimizer.init(by_column)
     for _ in range(steps):
-        update, memory = optimizer.update(loss_and_slope(by_column)[1], memory)
+        update, state = optimizer.update(loss_and_slope(by_column)[1], state)
         by_column += update
 
     figure, (left, right) = panels(2)

@@ -90,10 +90,10 @@ def wide() -> None:
 def bandwidth() -> None:
     """The rate of one *tall* pass, from the extra passes that a tighter tolerance takes."""
     X, y = workloads.correlated(1_000_000, 100)
-    loose, tight = (
-        timing.cold_and_warm(partial(jaxlogreg.fit, X, y, l2=1e-4, scale="none", tol=tol)) for tol in (1e-3, 1e-12)
-    )
-    each = (tight[1] - loose[1]) / (tight[2].details["passes"] - loose[2].details["passes"])
+    fit = partial(jaxlogreg.fit, X, y, l2=L2, scale="none")
+    _, loose_seconds, loose = timing.cold_and_warm(partial(fit, tol=1e-3))
+    _, tight_seconds, tight = timing.cold_and_warm(partial(fit, tol=1e-12))
+    each = (tight_seconds - loose_seconds) / (tight.details["passes"] - loose.details["passes"])
     values, read = jnp.ones(2**28), jax.jit(jnp.max)
     peak = values.nbytes / timing.cold_and_warm(lambda: read(values))[1]
     timing.heading("a tall pass", "Seconds", "GB/s", "A jitted read, GB/s", "Share")

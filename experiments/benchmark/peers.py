@@ -1,4 +1,7 @@
-"""The other solvers. Each takes a tolerance, None for its default, and returns (coef, intercept)."""
+"""The other solvers. Each takes a tolerance, None for its default, and returns (coef, intercept).
+
+One that runs in a process of its own also returns its seconds.
+"""
 
 import os
 import subprocess

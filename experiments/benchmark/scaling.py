@@ -45,22 +45,25 @@ def watched(process: int, work: Callable[[], Any]) -> tuple[float, Any, float]:
 
 
 def apart(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """The result of `work` in a new process, and that process's peak GB."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return watched(pool.submit(os.getpid).result(), pool.submit(work, *arguments).result)[1:]
+        process = pool.submit(os.getpid).result()
+        _, result, peak = watched(process, pool.submit(work, *arguments).result)
+    return result, peak
 
 
 def _sweep(rows: int, trials: int) -> tuple[float, float]:
     X, y = workloads.independent(rows, sweeps.COLUMNS)
     rates = np.geomspace(1e-4, 1, trials)
-    return X.nbytes / 1e9, timing.cold_and_warm(lambda: sweeps.answered(sweeps.MANY_RATES, X, y, learning_rate=rates))[
-        1
-    ]
+    _, warm, _ = timing.cold_and_warm(lambda: sweeps.answered(sweeps.MANY_RATES, X, y, learning_rate=rates))
+    return X.nbytes / 1e9, warm
 
 
 def _fit(is_sparse: bool) -> tuple[float, float]:
     X, y = workloads.scattered(100_000, 50_000, 50) if is_sparse else workloads.correlated(1_000_000, 100)
     size = X.data.nbytes + X.indices.nbytes if is_sparse else X.nbytes
-    return size / 1e9, timing.cold_and_warm(lambda: jaxlogreg.fit(X, y, l2=1e-4, scale="none", tol=1e-6))[1]
+    _, warm, _ = timing.cold_and_warm(lambda: jaxlogreg.fit(X, y, l2=1e-4, scale="none", tol=1e-6))
+    return size / 1e9, warm
 
 
 def growth() -> None:
@@ -82,12 +85,10 @@ def table(X: np.ndarray, y: np.ndarray) -> pa.Table:
 
 
 def _fit_large(folder: Path, kind: str) -> tuple[float, np.ndarray]:
-    X: Any = (
-        folder / "parts"
-        if kind == "Parquet folder"
-        else np.load(folder / "X.npy", "r" if kind == "memory map" else None)
-    )
-    y = "y" if kind == "Parquet folder" else np.load(folder / "y.npy")
+    if kind == "Parquet folder":
+        X, y = folder / "parts", "y"
+    else:
+        X, y = np.load(folder / "X.npy", "r" if kind == "memory map" else None), np.load(folder / "y.npy")
     return timing.once(lambda: jaxlogreg.fit(X, y, l2=1e-4).coef)
 
 
