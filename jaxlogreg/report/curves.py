@@ -49,7 +49,7 @@ def draw_by_step(axes: Axes, curves: Sequence[Curve], label: str) -> list[str]:
     if is_gap and any((curve.y < SMALLEST_GAP).any() for curve in curves):
         curves = [curve._replace(y=np.maximum(curve.y, SMALLEST_GAP)) for curve in curves]
         scope.append(f"Gaps under {plain_number(SMALLEST_GAP)} are drawn at that.")
-    heights = _finite_heights(curves)
+    heights = finite_heights(curves)
     if is_gap:
         heights = np.maximum(heights, SMALLEST_GAP)
     ceiling = _ceiling(curves)
@@ -67,7 +67,7 @@ def draw_by_step(axes: Axes, curves: Sequence[Curve], label: str) -> list[str]:
     return scope
 
 
-def _finite_heights(curves: Sequence[Curve]) -> np.ndarray:
+def finite_heights(curves: Sequence[Curve]) -> np.ndarray:
     """Those of the curves and of both edges of their bands, or 1 if there is none."""
     edges = [edge for curve in curves for edge in curve.band or ()]
     heights = np.concatenate([curve.y for curve in curves] + edges)

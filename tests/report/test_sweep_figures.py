@@ -135,3 +135,13 @@ def test_the_cross_of_an_overflow_has_its_curves_colour_on_shared_axes():
         draw_by_step(axes, [Curve(f"to {last}", np.arange(2), np.array([1, last]), 0)], "objective")
     first, second, cross = (line.get_color() for line in axes.lines)
     assert cross == second != first
+
+
+@pytest.mark.slow
+def test_the_axes_hold_the_range_of_the_seeds_or_say_that_they_do_not():
+    result = jaxlogreg.sweep(X, y, learning_rate=[0.1, 1, 3], l2=[0.01, 0.1], seed=[0, 1, 2], batch_size=8, epochs=5)
+    for name in ("learning_curves", "learning_rates"):
+        axes = axes_of(result, name)
+        heights = np.concatenate([band.get_paths()[0].vertices[:, 1] for band in axes.collections])
+        low, high = axes.get_ylim()
+        assert low < heights.min() and (heights.max() < high or "cut off" in scope(axes))

@@ -124,7 +124,8 @@ def by_rate(view: View, axes: Axes) -> Drawn:
         entries.append((Line2D([], [], color=style.GREY, linestyle=":"), "2/λmax, in its line's colour"))
     marked = [*(each.rate for each in shown), *critical.values()]
     style.logarithmic(axes, "x", min(marked) / 1.5, max(marked) * 1.5)
-    cut_off = scale.set_y_axis(axes, scores, len(lines))
+    edges = np.array([(each.least, each.greatest) for each in shown], float)  # of the bands
+    cut_off = scale.set_y_axis(axes, np.append(scores, edges[np.isfinite(edges)]), len(lines))
     style.legend(axes, entries)
     caption = f"{MEAN_OF_SEEDS} The band is their range." if findings.has_seeds else MEAN_OF_SEEDS
     return Drawn(caption + scale.caution, [zones.scope_of_lines(findings), cut_off])

@@ -103,7 +103,7 @@ def _draw_history(view: View, axes: Axes, x: str, label: str, column: str) -> li
     if not column.endswith("loss"):
         return shown.scope
 
-    every = np.concatenate([curve.y[np.isfinite(curve.y)] for curve in drawn])
+    every = curves.finite_heights(drawn)
     low, high = useful_range(every)
     high = max(high, float(own.y[np.isfinite(own.y)].max(initial=0)) + 0.03 * (high - low))
     axes.set_ylim(low, high)
