@@ -1,5 +1,6 @@
 """From data and settings to all that a study needs: matrix, classes, weights, split, and an account of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from jaxlogreg.data.labels import weights_of_classes
 from jaxlogreg.data.schema import EncodingNotes, Label, Schema
 from jaxlogreg.data.selection import Arrays, Selection, select
 from jaxlogreg.data.table import Numbers, Table
+from jaxlogreg.data.targets import Target
 from jaxlogreg.errors import InputError, listing
 from jaxlogreg.plan.sections import ClassWeights
 from jaxlogreg.plan.settings import Settings
@@ -77,20 +79,31 @@ class Dataset:
         return None if self.groups is None else self.groups[rows]
 
 
-def prepare(X: Any, arrays: Arrays, settings: Settings, held_out: dict[str, Any] | None = None) -> Dataset:
-    """Read and check the data. `held_out` has the validation or test rows that came from Python."""
+def prepare(
+    X: Any, arrays: Arrays, settings: Settings, held_out: dict[str, Any] | None = None, several: Sequence[Target] = ()
+) -> Dataset:
+    """Read and check the data. `held_out` has the validation or test rows that came from Python.
+
+    If there are `several` targets, the labels are only their strata.
+    """
     resources.agree()
     chosen, data = select(X, arrays, settings), settings.data
+    _refuse_conflicts(chosen.used, [len(each.classes) for each in several] or [len(chosen.classes)], settings)
     source, whole, deals_counts = chosen.surveyor.source, chosen.used, chosen.deals_counts
     used = whole.as_counted_labels() if deals_counts and settings.resamples else whole
     used, split = splitting.split_cases(used, chosen.given.get("split"), deals_counts, data)
     if settings.is_probe and "split" in chosen.given and not len(split.validation):
-        split = splitting.with_validation_rows(used, split, data)
+        used, split = splitting.with_validation_rows(used, split, deals_counts, data)
+    if not len(split.train):
+        raise InputError("The split has no train rows. Move some there.")
+    if chosen.is_sampled:  # Firth's prior must feel neither the scale of such weights, nor those of held-out rows
+        chosen = chosen.weighed_against(used.row[split.train])
+        used = whole = chosen.used
     training = used.among(split.train)
-    if training is not whole:  # the classes were found in the whole
+    if training is not whole and not several:  # the classes were found in the whole
         _refuse_untrained_classes(training, chosen.classes)
     schema = _schema(chosen, training, settings.model.fit_intercept)
-    _refuse_idle_baselines(schema, data.baseline)
+    _refuse_idle_baselines(schema, data.baseline, several)
     own = {name: own_rows.read(name, each, chosen, schema) for name, each in (data.own_rows | (held_out or {})).items()}
     sources = {"": source} | {name: each.source for name, each in own.items()}
     places = {"": range(source.rows)}
@@ -112,7 +125,7 @@ def prepare(X: Any, arrays: Arrays, settings: Settings, held_out: dict[str, Any]
     parts = [Part(sources[name], _within(mine, place), EncodingNotes(), name) for name, place in places.items()]
     with cluster.sharing_errors():
         design = Design.of(encode(parts, schema), held, len(used.row), schema.has_intercept)
-    design = design.centred(split.train)
+    design = replace(design, training_type=parts[0].notes.dtype).centred(split.train)
     facts["notes"] += parts[0].notes.about_levels() + chosen.of_gaps
     for part in parts[1:]:
         facts["notes"] += [
@@ -205,6 +218,16 @@ def _account(
     return facts
 
 
+def _refuse_conflicts(used: Cases, classes: list[int], settings: Settings) -> None:
+    """`classes` has their number for each target."""
+    if min(classes) > 2 and settings.values("threshold") != [0.5]:
+        raise InputError("model.threshold affects no trial: with more than two classes, the likeliest is predicted.")
+    if max(classes) > 2 and used.offset is not None:
+        raise InputError(f"An offset needs two classes, but the target has {max(classes)}. Remove data.offset.")
+    if used.probability is not None and settings.values("class_weight") != ["none"]:
+        raise InputError("model.class_weight needs classes, and not proportions or counts of successes. Remove it.")
+
+
 def _refuse_untrained_classes(training: Cases, classes: list[Label]) -> None:
     totals = class_totals(
         training.weights[None], training.y if training.probability is None else training.probability, len(classes)
@@ -215,8 +238,9 @@ def _refuse_untrained_classes(training: Cases, classes: list[Label]) -> None:
         )
 
 
-def _refuse_idle_baselines(schema: Schema, baselines: list[str]) -> None:
-    names = [*schema.level_terms, *[schema.target] * (not schema.target_is_probability)]
+def _refuse_idle_baselines(schema: Schema, baselines: list[str], several: Sequence[Target]) -> None:
+    targets = [each.name for each in several] or [schema.target] * (not schema.target_is_probability)
+    names = [*schema.level_terms, *targets]
     owners = [[name for name in names if infer_schema.level_in(entry, name) is not None] for entry in baselines]
     for entry, own in zip(baselines, owners, strict=True):
         if not own or owners.count(own) > 1:

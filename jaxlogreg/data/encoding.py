@@ -59,7 +59,7 @@ def encode(parts: Sequence[Part], schema: Schema) -> Matrix:
         matrix = _in_a_file(blocks, shape, dtype)
     else:
         matrix = _in_memory(blocks, shape, dtype)
-    notes.checksum = InputChecksum()
+    notes.checksum, notes.dtype = InputChecksum(), firsts[0].dtype if others else None
     return matrix
 
 

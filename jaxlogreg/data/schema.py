@@ -54,6 +54,7 @@ class EncodingNotes:
     unseen: dict[str, Counter[str]] = field(default_factory=dict)
     assumptions: set[str] = field(default_factory=set)  # about how new rows are laid out
     checksum: InputChecksum = field(default_factory=InputChecksum)  # the matrix, if it was taken as it lies
+    dtype: np.dtype | None = None  # of the encoded rows, if they were joined with those of other sources
 
     def about_new_rows(self) -> list[str]:
         return sorted(self.assumptions) + self.about_levels() + self.about_gaps("as in training")

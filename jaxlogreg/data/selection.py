@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -46,17 +46,23 @@ class Selection:
     everything: Cases
     used: Cases
     is_sampled: bool
-    weight_unit: float  # what the given weights were divided by
     groups_name: str | None  # if they are a column's
     notes: list[str]  # on the groups and the weights
     of_gaps: list[str]
     has_dropped_rows: bool  # for their gaps
+    weight_unit: float = 1.0  # what the given weights were divided by
 
     @property
     def deals_counts(self) -> bool:
         weights = self.used.weights
         has_counts = not self.is_sampled and bool(weights.max() > 1) and weighting.are_whole(weights)
         return has_counts and self.used.groups is None
+
+    def weighed_against(self, rows: np.ndarray) -> "Selection":
+        """With the given weights divided by their mean over these rows."""
+        unit = float(self.given["weights"].numbers()[rows].mean())
+        everything = self.everything._replace(weights=self.everything.weights / unit)
+        return replace(self, everything=everything, used=everything.among(self.used.row), weight_unit=unit)
 
 
 def select(X: Any, arrays: Arrays, settings: Settings) -> Selection:
@@ -91,20 +97,14 @@ def select(X: Any, arrays: Arrays, settings: Settings) -> Selection:
     offset = cases.offsets_of(given["offset"], rows) if "offset" in given else None
     groups, groups_name, decisions = _groups(surveyor, target, given, columns, rows, outcomes.y)
     everything = Cases(np.arange(source.rows), outcomes.y, outcomes.probability, weights, offset, groups)
-    _refuse_conflicts(everything, len(outcomes.classes), settings)
     used, is_sampled = everything.among(rows), False
     if "weights" in given:
         patterns = _patterns(surveyor, target, names, columns, rows)
         is_sampled, of_weights = weighting.kind_of(own_weights[rows], used, attempts is not None, patterns, data)
         decisions += of_weights
-    # The scale of sampling weights means nothing, and Firth's prior must not feel it.
-    weight_unit = float(own_weights[own_weights > 0].mean()) if is_sampled else 1.0
-    if is_sampled:
-        everything = everything._replace(weights=weights / weight_unit)
-        used = everything.among(rows)
     return Selection(
-        surveyor, given, labels, names, columns, outcomes.classes, everything, used, is_sampled, weight_unit,
-        groups_name, decisions, of_gaps, bool(has_dropped_rows),
+        surveyor, given, labels, names, columns, outcomes.classes, everything, used, is_sampled, groups_name,
+        decisions, of_gaps, bool(has_dropped_rows),
     )  # fmt: skip
 
 
@@ -196,12 +196,3 @@ def _refuse_lost_classes(
         which = {0: "any successes", 1: "any failures"}.get(before.probability[rows].mean())
     if which:
         raise InputError(f"No complete row has {which}. {of_gaps}")
-
-
-def _refuse_conflicts(everything: Cases, classes: int, settings: Settings) -> None:
-    if classes > 2 and settings.values("threshold") != [0.5]:
-        raise InputError("model.threshold affects no trial: with more than two classes, the likeliest is predicted.")
-    if classes > 2 and everything.offset is not None:
-        raise InputError(f"An offset needs two classes, but the target has {classes}. Remove data.offset.")
-    if everything.probability is not None and settings.values("class_weight") != ["none"]:
-        raise InputError("model.class_weight needs classes, and not proportions or counts of successes. Remove it.")

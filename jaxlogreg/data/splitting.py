@@ -20,21 +20,31 @@ def split_cases(cases: Cases, parts: Cells | None, deals_counts: bool, data: Dat
     if not deals_counts or not (validation or test):
         return cases, split_rows(cases.y, validation, test, data.split_seed, cases.groups)
     shares = [1 - validation - test, validation, test]
-    dealt = deal_counts(cases.weights, cases.y, shares, data.split_seed).T
-    place, part = np.nonzero(dealt)
-    for name, share, counts in zip(Split._fields, shares, dealt.T, strict=True):
+    dealt = deal_counts(cases.weights, cases.y, shares, data.split_seed)
+    for name, share, counts in zip(Split._fields, shares, dealt, strict=True):
         if share and not counts.any():
             raise InputError(
                 f"{cases.weights.sum():.0f} observations are too few for {name} rows. Set data.{name} = 0."
             )
-    return cases.take(place)._replace(weights=dealt[place, part]), Split.of(part)
+    return _as_dealt(cases, dealt)
 
 
-def with_validation_rows(cases: Cases, split: Split, data: Data) -> Split:
+def _as_dealt(cases: Cases, dealt: np.ndarray) -> tuple[Cases, Split]:
+    """A case for each of the counts (parts, rows) that is not zero."""
+    place, part = np.nonzero(dealt.T)
+    return cases.take(place)._replace(weights=dealt[part, place]), Split.of(part)
+
+
+def with_validation_rows(cases: Cases, split: Split, deals_counts: bool, data: Data) -> tuple[Cases, Split]:
     """The user's split, with the usual share of its training rows held out."""
-    train = cases.take(split.train)
-    kept, validation, _ = split_rows(train.y, data.share("validation"), 0, data.split_seed, train.groups)
-    return Split(split.train[kept], split.train[validation], split.test)
+    train, share = cases.take(split.train), data.share("validation")
+    if deals_counts:
+        dealt = np.zeros((len(split), len(cases.row)))
+        dealt[:2, split.train] = deal_counts(train.weights, train.y, [1 - share, share], data.split_seed)
+        dealt[2, split.test] = cases.weights[split.test]
+        return _as_dealt(cases, dealt)
+    kept, validation, _ = split_rows(train.y, share, 0, data.split_seed, train.groups)
+    return cases, Split(split.train[kept], split.train[validation], split.test)
 
 
 def about_divided_groups(parts: list[np.ndarray], setting: str) -> list[str]:

@@ -47,7 +47,8 @@ class ExactTask:
     ridges: Ridges | None = None
 
     def likelihood(self, weights: np.ndarray) -> Likelihood:
-        weights = weigh_classes(weights, self.observed.y, self.class_weight)
+        own = self.observed.y_by_weighting
+        weights = weigh_classes(weights, self.observed.y if own is None else own.T, self.class_weight)
         return Likelihood(self.design, self.observed, self.classes, weights)
 
     def coefficients(self, penalised: bool) -> int:

@@ -81,7 +81,7 @@ def _are_dead(design: Design, mean: np.ndarray, spread: np.ndarray, varies: np.n
     Nothing but its look tells an embedding from a table whose columns have units of their own. It has many columns,
     nearly all of a like spread.
     """
-    dtype = design.matrix.dtype
+    dtype = design.matrix.dtype if design.training_type is None else design.training_type
     is_narrow = bool(jnp.issubdtype(dtype, jnp.floating)) and dtype.itemsize < np.float64().itemsize
     are_dead = np.zeros(spread.shape, bool)
     if is_narrow:

@@ -155,7 +155,8 @@ class Settings:
     @property
     def resamples(self) -> bool:
         """Whether any rows are held out or drawn."""
-        return bool(self.data.validation or self.data.test or self.model.bootstrap or self.is_path)
+        draws = self.model.bootstrap or self.probe.shots not in ("all", ["all"])
+        return bool(self.data.validation or self.data.test or draws or self.is_path)
 
     @property
     def is_path(self) -> bool:

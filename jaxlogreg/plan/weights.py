@@ -13,7 +13,8 @@ EXACT_DEALING = 10**9  # the most observations that NumPy can draw from without 
 MOST_DRAWING_THREADS = 4
 SHARED_DRAWS = 2**13  # threads that draw fewer rows at a time mostly wait for Python
 
-ClassWeight = str | tuple[float, ...]  # "none", "balanced", or a weight for each class
+# "none", "balanced", or a weight for each class, perhaps under each weighting
+ClassWeight = str | tuple[float, ...] | np.ndarray
 
 
 class Split(NamedTuple):
@@ -90,6 +91,21 @@ def draw_shots(y: np.ndarray, shots: int, seed: int, repeat: int) -> np.ndarray:
     return np.sort(np.concatenate([members[:shots] for members in by_class]))
 
 
+def draw_counted_shots(y: np.ndarray, counts: np.ndarray, shots: int, seed: int, repeat: int) -> np.ndarray:
+    """`draw_shots`, among the observations that the rows count. A row's place occurs once for each that is drawn."""
+    places = []
+    for label in np.unique(y[y >= 0]):
+        rows, random = np.flatnonzero(y == label), np.random.default_rng([seed, repeat, label])
+        ends = counts[rows].astype(np.int64).cumsum()
+        moved: dict[int, int] = {}  # the first steps of a shuffle, since the observations may be too many to list
+        drawn = []
+        for step, other in enumerate(random.integers(np.arange(min(shots, ends[-1])), ends[-1]).tolist()):
+            drawn.append(moved.get(other, other))
+            moved[other] = moved.get(step, step)
+        places.append(rows[ends.searchsorted(drawn, "right")])
+    return np.sort(np.concatenate(places))
+
+
 def deal_counts(counts: np.ndarray, y: np.ndarray, shares: Any, seed: int) -> np.ndarray:
     """The observations that each row counts, dealt at random into (parts, rows), class by class.
 
@@ -155,10 +171,17 @@ def class_totals(weights: np.ndarray, y: np.ndarray, classes: int) -> np.ndarray
 
 
 def weigh_classes(weights: np.ndarray, y: np.ndarray, class_weight: ClassWeight) -> np.ndarray:
-    """The weightings, with the same totals shared anew among the classes. Under "balanced", the shares are equal."""
-    if class_weight == "none":
+    """The weightings, with the same totals shared anew among the classes. Under "balanced", the shares are equal.
+
+    Class numbers may be given for each weighting.
+    """
+    if not isinstance(class_weight, str):
+        totals = class_totals(weights, y, np.shape(class_weight)[-1])  # the rows may lack the last class
+        shares = totals * class_weight
+    elif class_weight == "balanced":
+        totals = class_totals(weights, y, y.max() + 1)
+        shares = 1.0 * (totals > 0)
+    else:
         return weights
-    totals = class_totals(weights, y, y.max() + 1)
-    shares = 1.0 * (totals > 0) if class_weight == "balanced" else totals * np.array(class_weight)
     wanted = shares * totals.sum(1, keepdims=True) / shares.sum(1, keepdims=True)
-    return np.asarray(weights * (wanted / np.where(totals > 0, totals, np.inf))[:, y])
+    return np.asarray(weights * np.take_along_axis(wanted / np.where(totals > 0, totals, np.inf), np.atleast_2d(y), 1))

@@ -39,6 +39,7 @@ class Design:
     columns: np.ndarray | None = None
     basis: np.ndarray | None = None
     has_intercept: bool = True
+    training_type: np.dtype | None = None  # if held-out rows may have made the matrix's wider
     cache: dict[Any, Any] = field(default_factory=dict, init=False)
 
     def __getstate__(self) -> dict[str, Any]:

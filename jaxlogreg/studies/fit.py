@@ -200,5 +200,7 @@ def _headline(data: Dataset, penalties: dict[str, float], is_firth: bool) -> str
     kind = f"Penalised fit ({show_settings(penalties)})" if penalties else plain
     has_positive = data.classes == 2 and not schema.target_is_probability
     positive = f" = {schema.classes[1]!r}, against {schema.classes[0]!r}," if has_positive else ""
-    of_all = f" complete rows of {data.account['rows_read']:,}" if data.account["dropped_for_gaps"] else " rows"
+    # Beside held-out rows, "of all those read" would count them as incomplete.
+    among = f" of {data.account['rows_read']:,}" * (not len(data.split.validation) and not len(data.split.test))
+    of_all = f" complete rows{among}" if data.account["dropped_for_gaps"] else " rows"
     return f"{kind} of {schema.target}{positive} on {data.training_input_rows:,}{of_all}. It converged."

@@ -150,12 +150,15 @@ class CrossValidation(OverStrengths):
         if not self.coef.any():  # the cautions say which strengths to try
             return []
         if not self.best.coef.any():
-            return ["No coefficient survives at the best strength: the columns do no better than the intercept alone."]
+            null = "the intercept alone" if self.best.schema.has_intercept else "equal probabilities"
+            return [f"No coefficient survives at the best strength: the columns do no better than {null}."]
         means, weakest = self.losses.mean(1), np.lexsort((self.l2, self.l1))
         if len(means) > 1 and weakest[0] == self.best_index:
-            has_levelled_off = means[weakest[1]] < (1 + NO_GAIN) * means[self.best_index]
-            caution = "" if has_levelled_off else " Or try weaker ones, since the log-loss is still falling."
-            return [f"The weakest penalty does best, so no penalty is needed: fit without one.{caution}"]
+            if not self.l1[self.best_index] and not self.l2[self.best_index]:
+                return ["The fit with no penalty does best."]
+            if means[weakest[1]] >= (1 + NO_GAIN) * means[self.best_index]:
+                return ["The weakest penalty does best, and the log-loss is still falling. Try weaker ones."]
+            return ["The weakest penalty does best, so a penalty may not be needed. Try weaker ones, or none."]
         return [f"The best {name} is at the edge of the path. A better one may lie beyond it." for name in edges]
 
     def summary(self) -> pa.Table:
@@ -372,4 +375,5 @@ def _automatic(data: Dataset, settings: Settings, key: str) -> np.ndarray:
         variances = (scaling_of(design, weights, "standard").unit[0] / unit) ** 2
         return np.geomspace(10 * variances.max(), 1e-6 * np.median(variances), AUTOMATIC_STRENGTHS)
     largest = zeroing_strength(data, settings.data.scale, settings.model.class_weight) or 1.0
-    return largest * (1 + 1e-9) * np.geomspace(1, 1e-2 if design.width > design.rows else 1e-3, AUTOMATIC_STRENGTHS)
+    least = 1e-2 if design.width > data.training_input_rows else 1e-3
+    return largest * (1 + 1e-9) * np.geomspace(1, least, AUTOMATIC_STRENGTHS)

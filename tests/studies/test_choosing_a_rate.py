@@ -115,7 +115,7 @@ def test_with_no_known_minimum_a_trial_converges_where_its_gradient_vanishes():
         (y, {"learning_rate": [1e-4, 1e-3, 3e-3]}, "Try larger rates, above 0.003"),
         (y, {"learning_rate": [0.6, 0.7], "batch_size": 4}, "Try smaller rates, below 0.6"),
         (y, {}, "Only one setting was tried"),
-        (np.arange(300) % 2, {"learning_rate": [0.01, 0.1, 1]}, "No setting predicts better than guessing"),
+        (np.arange(300) % 2, {"learning_rate": [0.01, 0.1, 1]}, "No setting's log-loss is clearly under"),
     ],
 )
 def test_a_sweep_that_cannot_advise_gives_no_safe_range(labels, keys, words):

@@ -1,6 +1,6 @@
 """The sets of features that a probe is given, each as a dataset with the labels of every target."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from jaxlogreg.data.readers import Reading, Source
 from jaxlogreg.data.schema import Rule, Schema
 from jaxlogreg.data.survey import Surveyor
 from jaxlogreg.data.table import Numbers
-from jaxlogreg.data.targets import GAP, Targets
+from jaxlogreg.data.targets import GAP, Target, Targets
 from jaxlogreg.errors import InputError, listing, within
 from jaxlogreg.plan.sections import Data
 from jaxlogreg.plan.settings import Settings
@@ -131,11 +131,13 @@ def _with_data(settings: Settings, **changes: Any) -> Settings:
     return replace(settings, data=settings.data.model_copy(update=changes))
 
 
-def _prepared(each: _Set, given: Given, y: Any, own_labels: dict[str, Any], **changes: Any) -> Dataset:
+def _prepared(
+    each: _Set, given: Given, y: Any, own_labels: dict[str, Any], several: Sequence[Target] = (), **changes: Any
+) -> Dataset:
     held_out = {part: (source, own_labels[part]) for part, source in each.held_out.items()}
     settings = _with_data(given.settings, features=each.columns, **changes)
     with within(each.name and f"{each.name!r} set's"):
-        data = dataset.prepare(each.source, given.arrays._replace(y=y), settings, held_out)
+        data = dataset.prepare(each.source, given.arrays._replace(y=y), settings, held_out, several)
     if each.name and isinstance(each.source, Numbers) and data.design.width == len(each.source.names):
         # As a vector of that name, it cannot be mistaken for another layer.
         rules = {each.name: Rule("vector", 0, width=data.design.width)}
@@ -163,7 +165,7 @@ def _of_several(
     strata = pa.array(found.strata()).dictionary_encode()
     placeholders = {part: np.zeros(labels.shape[1], int) for part, labels in by_part.items()}
     exclude = [*given.settings.data.exclude, *in_source]
-    data = _prepared(each, given, strata, placeholders, target=None, exclude=exclude, positive=None)
+    data = _prepared(each, given, strata, placeholders, found.each, target=None, exclude=exclude, positive=None)
     labels = np.concatenate([found.labels, *(by_part[part] for part in data.own_rows)], 1)[:, data.input_rows]
     names = [target.name for target in found.each]
     data.account.update(target=listing(names, 3), targets=names, classes={}, positive=None)

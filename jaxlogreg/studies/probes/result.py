@@ -109,7 +109,7 @@ class Probe(Displayed):
     fitted: list[Fitted]
     data: Dataset  # those of the best model, or of the first
     settings: Settings
-    cautions: list[str]
+    cautions: list[str]  # about classes that have fewer rows than a draw
 
     @cached_property
     def scores(self) -> pa.Table:
@@ -194,7 +194,8 @@ class Probe(Displayed):
             best = f"The best by validation {WORDS[metric]} is that of {self.name_of(group[0])}"
             return f"{opening}. {best}{self._tested(group)}."
         if len(self.repeats) == 1:
-            return f"{opening}, each on {self.fitted[0].shots:,} rows of every class{self._tested(self.fitted)}."
+            shots = f"{'up to ' * bool(self.cautions)}{self.fitted[0].shots:,}"
+            return f"{opening}, each on {shots} rows of every class{self._tested(self.fitted)}."
         means = self.summary()[metric].drop_null().to_pylist()
         span = f" runs from {show_score(metric, min(means))} to {show_score(metric, max(means))}" if means else ""
         return f"{opening} at l2 = {show(self.fitted[0].l2)}." + f" Their test {WORDS[metric]}{span}." * bool(span)

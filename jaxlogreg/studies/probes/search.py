@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxlogreg.core import starts
+from jaxlogreg.core import plan, starts
 from jaxlogreg.exact.task import Ridges
 from jaxlogreg.plan.axes import AUTO
 from jaxlogreg.plan.scaling import spreads_of
 from jaxlogreg.plan.settings import Settings
 from jaxlogreg.results.metrics import as_loss
 from jaxlogreg.runtime.chunks import OnProgress
-from jaxlogreg.runtime.design import Theta
+from jaxlogreg.runtime.design import Design, Theta, random_rows
 from jaxlogreg.studies.probes.trials import UNIT_RIDGE, Batch
 
 DECADES_OF_C = (-6.5, 5)  # DINOv2's, and a step more, since a search has fewer rows than its refit
@@ -42,11 +42,17 @@ def strengths(batch: Batch, settings: Settings) -> np.ndarray:
     rows, design, scale = batch.totals, batch.task.design, settings.data.scale
     if settings.values("l2") != [AUTO]:
         return np.outer(np.unique(settings.values("l2"))[::-1], np.ones(len(rows)))
-    variance = design.width if scale == "standard" else np.sum(spreads_of(design)[1:] ** 2)
+    variance = design.width if scale == "standard" else np.sum(spreads_of(_fitted_rows(batch))[1:] ** 2)
     variance *= scale**2 if isinstance(scale, float) else 1
     decades = np.r_[DECADES_OF_C, -np.log10(variance * rows.mean()) - DECADES_OF_VARIANCE] * STEPS_A_DECADE
     steps = np.arange(np.floor(decades.min()), np.ceil(decades.max()) + 1)
     return np.asarray(1 / np.outer(10 ** (steps / STEPS_A_DECADE), rows))
+
+
+def _fitted_rows(batch: Batch) -> Design:
+    """A design that is too large to copy still has its test rows, which must have no say. A sample then stands in."""
+    design, rows = batch.task.design, np.flatnonzero(batch.final_weights.any(0))
+    return design if len(rows) == design.rows else design.subsample(random_rows(rows, plan.SPREAD_ROWS))
 
 
 def search(batch: Batch, l2: np.ndarray, settings: Settings, on_progress: OnProgress) -> Search:

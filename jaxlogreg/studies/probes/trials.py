@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +10,13 @@ from jaxlogreg.core import plan
 from jaxlogreg.core.penalties import Penalty
 from jaxlogreg.core.rows import Observed
 from jaxlogreg.core.theta import outputs_of
+from jaxlogreg.data.labels import weights_of_classes
 from jaxlogreg.data.targets import GAP
 from jaxlogreg.errors import InputError
 from jaxlogreg.exact.task import ExactTask, ExactTrials, Ridges
 from jaxlogreg.plan.sections import ClassWeights
 from jaxlogreg.plan.settings import Settings
-from jaxlogreg.plan.weights import class_totals, draw_shots, weigh_classes
+from jaxlogreg.plan.weights import ClassWeight, class_totals, draw_counted_shots, draw_shots, weigh_classes
 from jaxlogreg.runtime.chunks import SILENT
 from jaxlogreg.runtime.design import Theta
 from jaxlogreg.runtime.placement import Placement
@@ -34,7 +35,7 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Weights are (trials, rows of the task)."""
+    """Weights are (trials, rows of the task). The task applies any class weights, since scaling is done without."""
 
     task: ExactTask
     weights: np.ndarray  # while the strength is chosen
@@ -77,7 +78,11 @@ def sharing_passes(features: Features, alike: list[Trial]) -> list[list[Trial]]:
 
 def about_small_classes(features: Features, trials: list[Trial]) -> list[str]:
     most, train = max(trial.shots or 0 for trial in trials), features.data.split.train
-    by_target = (np.bincount(labels[labels != GAP]) for labels in (features.labels[:, train] if most else ()))
+    sizes = features.data.weights[train] if features.data.deals_counts else np.ones(len(train))
+    by_target = (
+        np.bincount(labels[labels != GAP], sizes[labels != GAP]).astype(int)
+        for labels in (features.labels[:, train] if most else ())
+    )
     if not (counts := [count for each in by_target for count in each.tolist() if count < most]):
         return []
     have = "1 class has" if len(counts) == 1 else f"{len(counts):,} classes have"
@@ -100,7 +105,7 @@ def scorer_of(features: Features, trials: list[Trial], part: str, class_weight: 
         raise InputError(
             f"No {part} row has a label for {features.schemas[target].target!r}. Add some, or leave it out."
         )
-    weights = _with_class_weights(features, targets, rows, weights, class_weight)
+    weights = weigh_classes(weights, labels.clip(0), _class_weight(features, targets, class_weight))
     offset = None if data.offset is None else data.offset[rows]
     return Scorer(data.design, len(features.schemas[targets[0]].classes), rows, labels.clip(0), weights, offset)
 
@@ -111,16 +116,14 @@ def batch_of(features: Features, trials: list[Trial], settings: Settings) -> Bat
     class_weight = settings.model.class_weight
     targets = [trial.target for trial in trials]
     classes = len(features.schemas[trials[0].target].classes)
-    draws = [
-        train[draw_shots(features.labels[target, train], shots, settings.top.seed, repeat)]
-        for target, shots, repeat in trials
-        if shots
-    ]
+    draws = [_draw(features, target, shots, settings.top.seed, repeat) for target, shots, repeat in trials if shots]
     used = np.unique(np.concatenate(draws or [train, validation]))
     design, rows = data.design.narrowed_to(used)
     labels = features.labels[:, rows][_targets(trials)]
     is_final = (labels != GAP) & np.array([np.isin(rows, each) for each in draws or [used]])
     final = np.broadcast_to(data.weights[rows], (len(trials), len(rows))) * is_final
+    if draws and data.deals_counts:
+        final = np.array([np.bincount(rows.searchsorted(each), minlength=len(rows)) for each in draws], float)
     weights = final if draws or not len(validation) else final * np.isin(rows, train)
     labels = labels.clip(0)
     if len(features.schemas) > 1:  # one target's classes were checked as its data were read
@@ -128,17 +131,10 @@ def batch_of(features: Features, trials: list[Trial], settings: Settings) -> Bat
 
     observed = data.observed.take(rows)
     observed = observed if data.probability is not None else Observed.of_each(labels, observed.offset)
-    task = ExactTask(design, observed, classes, settings.data.scale, "none", tol=settings.model.tol)
-    factors: Any = 1.0
-    if isinstance(class_weight, ClassWeights):
-        factors = np.array(
-            [
-                np.take(features.of_target(target).class_weight(class_weight), own)
-                for target, own in zip(_targets(trials), labels, strict=True)
-            ]
-        )
+    by_class = _class_weight(features, _targets(trials), class_weight)
+    task = ExactTask(design, observed, classes, settings.data.scale, by_class, tol=settings.model.tol)
+    factors = np.take_along_axis(by_class, labels, 1) if isinstance(by_class, np.ndarray) else 1.0
     totals = data.weight_unit * np.sum(final * factors, 1)
-    weights, final = (_with_class_weights(features, targets, rows, each, class_weight) for each in (weights, final))
     return Batch(task, weights, final, totals, scorer_of(features, trials, "validation", class_weight))
 
 
@@ -148,18 +144,20 @@ def _targets(trials: list[Trial]) -> list[int]:
     return targets if len(set(targets)) > 1 else targets[:1]
 
 
-def _with_class_weights(
-    features: Features, targets: list[int], rows: np.ndarray, weights: np.ndarray, setting: str
-) -> np.ndarray:
-    if setting == "none":
-        return weights
-    datasets = map(features.of_target, targets)
-    return np.concatenate(
-        [
-            weigh_classes(own[None], data.y[rows], data.class_weight(setting))
-            for own, data in zip(weights, datasets, strict=True)
-        ]
-    )
+def _draw(features: Features, target: int, shots: int, seed: int, repeat: int) -> np.ndarray:
+    """The rows of a draw. One that counts observations occurs once for each of them that is drawn."""
+    data, train = features.data, features.data.split.train
+    labels = features.labels[target, train]
+    if data.deals_counts:
+        return np.asarray(train[draw_counted_shots(labels, data.weights[train], shots, seed, repeat)])
+    return np.asarray(train[draw_shots(labels, shots, seed, repeat)])
+
+
+def _class_weight(features: Features, targets: list[int], setting: str) -> ClassWeight:
+    """The setting or, if it names labels, the weights (targets, classes)."""
+    if not isinstance(setting, ClassWeights):
+        return setting
+    return np.array([weights_of_classes(setting, features.schemas[target]) for target in targets])
 
 
 def _refuse_untrained_classes(features: Features, targets: list[int], totals: np.ndarray) -> None:

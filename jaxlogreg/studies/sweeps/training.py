@@ -62,10 +62,7 @@ def train(
     data: Dataset, settings: Settings, trials: list[Trial], monitor: Monitor, start: Theta | None, keep_trajectory: bool
 ) -> TrainedSweep:
     data = replace(data, design=replace(data.design))  # with a cache of its own
-    weights = {
-        kind: np.sum([scoring.weights_on(data, rows, kind) for rows in data.split[:2] if len(rows)], 0)
-        for kind in settings.values("class_weight")
-    }
+    weights = {kind: _weights(data, kind) for kind in settings.values("class_weight")}
     rows, coefficients = data.split.train, outputs_of(data.classes) * len(data.schema.terms)
     curve_rows = random_rows(
         rows, _rows_scored_each_epoch(settings, trials, rows, coefficients), settings.data.split_seed
@@ -78,7 +75,7 @@ def train(
         classes=data.classes,
         weights=weights,
         # Trials are ranked on the weights that they were trained for, unless those differ among them.
-        scoring_weights=next(iter(weights.values())) if len(weights) == 1 else weights["none"],
+        scoring_weights=next(iter(weights.values())) if len(weights) == 1 else _weights(data, "none"),
         split=data.split,
         curve_rows=curve_rows,
         placement=Placement.current(),
@@ -93,6 +90,11 @@ def train(
     report = monitor.listener.on_trials and _reporting(monitor.listener.on_trials, data, settings, trials)
     trained = engine.train(task, placed, trials, monitor, on_finished=report)
     return TrainedSweep(data, settings, task, placed, trials, trained, monitor)
+
+
+def _weights(data: Dataset, class_weight: str) -> np.ndarray:
+    """Of the training and the validation rows, with the classes weighed within each part."""
+    return np.asarray(np.sum([scoring.weights_on(data, rows, class_weight) for rows in data.split[:2] if len(rows)], 0))
 
 
 def _reporting(

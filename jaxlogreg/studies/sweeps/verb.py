@@ -97,7 +97,8 @@ def _with_a_batch_to_suit(data: Dataset, settings: Settings) -> Settings:
     design = data.design
     if "batch_size" in settings.given or not design.is_sparse or design.width <= WIDE:
         return settings
-    in_proportion = design.width * design.rows // (COLUMNS_AN_ENTRY * max(design.matrix.nnz, 1))
+    entries = int(np.diff(design.matrix.indptr)[data.split.train].sum())
+    in_proportion = design.width * len(data.split.train) // (COLUMNS_AN_ENTRY * max(entries, 1))
     size = power_of_two_under(min(in_proportion, len(data.split.train) // FEWEST_STEPS))
     update = {"batch_size": max(size, int(settings.train.batch_size))}
     grids = tuple(replace(each, train=each.train.model_copy(update=update)) for each in settings.grids)
