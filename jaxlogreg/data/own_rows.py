@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxlogreg.data import cases, readers, selection
 from jaxlogreg.data.cases import Cases
-from jaxlogreg.data.cells import Cells
+from jaxlogreg.data.cells import Cells, Conventions
 from jaxlogreg.data.readers import Source
 from jaxlogreg.data.schema import Schema
 from jaxlogreg.data.selection import Selection
@@ -75,8 +75,16 @@ def _cases(source: Source, labels: Cells, main: Selection, schema: Schema) -> Ca
     probability = cases.probabilities_of(labels, attempts) if schema.target_is_probability else None
     y = class_numbers(labels, schema.classes, rows) if probability is None else (probability >= 0.5).astype(int)
     offset = cases.offsets_of(given["offset"], rows) if "offset" in given else None
-    groups = None if main.used.groups is None else np.arange(source.rows)
+    groups = None if main.used.groups is None else _groups(source, main.groups_name)
     return Cases(np.arange(source.rows), y, probability, weights, offset, groups).among(rows)
+
+
+def _groups(source: Source, name: str | None) -> np.ndarray:
+    """A bootstrap of a refitted model draws these whole too. A row that names no group is one of its own."""
+    if name is None or not source.has(name):
+        return np.arange(source.rows)
+    codes = source.cells(name).under(Conventions.with_gaps([]), keeps_case=True).levels.codes
+    return np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
 
 
 def class_numbers(labels: Cells, classes: list[Any], rows: np.ndarray) -> np.ndarray:

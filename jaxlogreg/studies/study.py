@@ -113,11 +113,12 @@ def conduct(data: Dataset, settings: Settings, monitor: Monitor) -> Study:
     headline: Displayed
     if settings.axes:
         headline = validation = cross_validate_dataset(data, settings, monitor)
-        best, fits = validation.best, validation.origin.fits
+        best, fits, fitted = validation.best, validation.origin.fits, validation.origin.data
     else:
         best, fits = fit_dataset(data, settings)
-        headline = best
-    bootstrap = bootstrap_dataset(data, settings, best, monitor) if settings.model.bootstrap else None
+        headline, fitted = best, data
+    # The replicates are of the rows that `best` was fitted to, which include any validation rows that chose it.
+    bootstrap = bootstrap_dataset(fitted, settings, best, monitor) if settings.model.bootstrap else None
     fits = bootstrap.fits if bootstrap and not settings.axes else fits
     return _of_exact_fits(Origin(data, settings, fits), headline, best, bootstrap)
 

@@ -1,6 +1,9 @@
 """Settings that are used together, against independent answers. Test rows must have no say in any of them."""
 
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -101,7 +104,21 @@ def test_a_probe_holds_out_a_tenth_of_the_observations_of_a_splits_training_coun
     result = jaxlogreg.probe(rows, labels, weights=counts, weight_kind="counts", split=split, l2=[1e-2, 1e-3])
     (scores,) = result.scores.to_pylist()
     assert scores["validation_accuracy"] == pytest.approx(0.8, abs=0.01) and scores["accuracy"] == pytest.approx(0.8)
-    assert scores["C"] == pytest.approx(1 / (scores["l2"] * 2e5))
+    assert scores["C"] == pytest.approx(1 / (scores["l2"] * 2e5)) and "on 4 rows" in result.answer
+
+
+def test_a_bootstrap_after_validation_resamples_the_groups_that_the_model_was_refitted_on():
+    frame = pd.DataFrame({"x": X[:, 0], "y": BINARY["b"], "g": np.arange(240) // 4})
+    for name, rows in {"train": frame[:40], "held": frame[40:], "all": frame}.items():
+        rows.to_csv(f"{name}.csv", index=False)
+    config = '[model]\nbootstrap = 400\n{}\n[data]\ntarget = "y"\ngroups = "g"\n{}'
+    Path("a.toml").write_text(
+        config.format("[sweep]\nl2 = [10, 0.01]", 'source = "train.csv"\nvalidation = "held.csv"')
+    )
+    Path("b.toml").write_text(config.format("l2 = 0.01", 'source = "all.csv"'))
+    chosen, direct = (jaxlogreg.run(f"{name}.toml", out=name).results["bootstrap"] for name in "ab")
+    for bound in ("lower", "upper"):
+        assert chosen[bound] == pytest.approx(direct[bound], abs=1e-6)
 
 
 def test_a_sweep_of_class_weights_compares_them_on_plain_validation_rows():

@@ -41,6 +41,7 @@ class Batch:
     weights: np.ndarray  # while the strength is chosen
     final_weights: np.ndarray
     totals: np.ndarray  # of those, as scikit-learn would have them: as they were given, and times any class's own
+    sizes: list[int]  # the rows of the input in each final fit
     validation: Scorer | None
 
     def fit(self, weights: np.ndarray, ridges: Ridges, start: Theta | None) -> ExactTrials:
@@ -135,7 +136,9 @@ def batch_of(features: Features, trials: list[Trial], settings: Settings) -> Bat
     task = ExactTask(design, observed, classes, settings.data.scale, by_class, tol=settings.model.tol)
     factors = np.take_along_axis(by_class, labels, 1) if isinstance(by_class, np.ndarray) else 1.0
     totals = data.weight_unit * np.sum(final * factors, 1)
-    return Batch(task, weights, final, totals, scorer_of(features, trials, "validation", class_weight))
+    places = data.input_rows[rows]  # a row whose count was dealt out occurs more than once
+    sizes = [len(np.unique(places[own > 0])) if data.deals_counts else int(np.count_nonzero(own)) for own in final]
+    return Batch(task, weights, final, totals, sizes, scorer_of(features, trials, "validation", class_weight))
 
 
 def _targets(trials: list[Trial]) -> list[int]:

@@ -115,14 +115,13 @@ def _fit(features: Features, settings: Settings, monitor: Monitor, share: float,
         )
     if not searched:
         on_progress(1)
-    rows = np.count_nonzero(batch.final_weights, 1)
     return [
         Fitted(
             features=features.name,
             schema=features.schemas[trial.target],
             shots=trial.shots,
             repeat=trial.repeat,
-            rows=int(rows[at]),
+            rows=batch.sizes[at],
             weight=float(batch.totals[at]),
             l2=float(l2[at]),
             theta=found.theta[at],

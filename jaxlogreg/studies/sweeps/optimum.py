@@ -45,7 +45,7 @@ class Cause(Enum):
         "The optimum was not found within a bound on the work, which grows with the training's, so there are no gaps. "
         "A larger l2 would make it easier to find."
     )
-    NOT_SOUGHT = "The validation rows choose, so the optimum is not sought, and there are no gaps."
+    NOT_SOUGHT = "The metric alone chooses, so the optimum is not sought, and there are no gaps."
     SQUARED_ERROR = "Squared error is not convex, so there is no exact optimum to measure its trials against."
     OWN_LOSS = (
         "A loss of your own is not known to be convex, so there is no exact optimum to measure its trials against."

@@ -44,7 +44,7 @@ def recommendation(
     if ranking.overfitted:
         why += " The minimum overfits, so add or raise l2."
     elif not best.is_stable:
-        why += " It is unstable, and chosen only because the validation rows alone choose."
+        why += " It is unstable, and chosen only because the metric alone chooses."
     return Recommendation(f"Use {chosen}", why)
 
 
