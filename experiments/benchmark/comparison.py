@@ -95,7 +95,7 @@ def compare(
         for tol in TOLERANCES_BY_SOLVER.get(name, TOLERANCES):
             if (found := attempt(name, first, tol)).residual <= TOL:
                 break
-        return min(found, loose[name]) if loose[name].residual <= TOL else found
+        return min((each for each in (found, loose[name]) if each.residual <= TOL), default=found)
 
     timing.heading(title, "Solver", "Seconds", "× ours", "Residual", "Seconds at its default", "× ours", "Residual")
     warm = time_ours("jaxlogreg", data)

@@ -45,7 +45,7 @@ def _against(probe: Probe, name: str, axes: Axes) -> Drawn:
     _, first_line = shown[0]
     values = [draws[0].labels[name] for draws in first_line]
     order = np.argsort([each or np.inf for each in values]) if name == "shots" else np.arange(len(values))
-    if name == "target" and len(values) > MOST_TICKS:
+    if is_sorted := name == "target" and len(values) > MOST_TICKS:
         order = np.argsort([np.mean([_score(each, metric) for each in draws]) for draws in first_line])
 
     style.label_axes(axes, name, f"{'test' if probe.fitted[0].test else 'validation'} {WORDS[metric]}")
@@ -61,7 +61,11 @@ def _against(probe: Probe, name: str, axes: Axes) -> Drawn:
     style.name_along_x(axes, ticks, names, TICKS_WIDTH)
     axes.set_xlim(-0.5, len(order) - 0.5)
     _legend(axes, entries)
-    scope = [_about_lines(len(lines)), f"One in {ticks.step} is named." if ticks.step > 1 else ""]
+    scope = [
+        _about_lines(len(lines)),
+        "The targets are in order of their score." if is_sorted else "",
+        f"One in {ticks.step} is named." if ticks.step > 1 else "",
+    ]
     over_draws = "Each point is a mean over the draws, and its bar is one standard deviation either way."
     return Drawn(over_draws if len(probe.fitted) > len(probe.repeats) else "Each point is one probe.", scope)
 
@@ -92,7 +96,7 @@ def _by_strength(probe: Probe, axes: Axes) -> Drawn:
     _legend(axes, entries, [(star, "chosen")])
     caption = "The search goes from right to left, and a line ends where it stopped."
     if len(probe.fitted) > len(probe.repeats):
-        caption += " The band is one standard deviation over the draws."
+        caption += " With several draws, that is where the first stopped, and the band is one standard deviation."
     return Drawn(caption, [_about_lines(len(probe.repeats)), cut_off])
 
 
