@@ -178,3 +178,8 @@ def test_complete_test_rows_are_not_counted_as_incomplete():
 def test_cross_validation_claims_only_what_it_found(labels, keys, words):
     (note,) = jaxlogreg.cross_validate(X, labels, **keys).notes
     assert words in note and "fit without" not in note
+
+
+def test_a_start_cannot_have_an_intercept_that_the_model_lacks():
+    with pytest.raises(jaxlogreg.InputError, match="intercept of 0"):
+        jaxlogreg.sweep("two_clusters", fit_intercept=False, start=(np.zeros(2), 1.0))

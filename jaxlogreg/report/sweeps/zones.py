@@ -31,7 +31,7 @@ class Shading(NamedTuple):
 SHADINGS = {
     Zone.TOO_SMALL: Shading("#bfdcf0", "", "It misses the target, and a larger rate does better."),
     Zone.SAFE: Shading("#2fae87", "", "It reaches the target, or does about as well as the best rate."),
-    Zone.NO_GAIN: Shading("#d1d5db", "", "It is steady, but no setting predicts better than guessing."),
+    Zone.NO_GAIN: Shading("#d1d5db", "", "It is steady, but no setting's log-loss beats guessing."),
     Zone.TOO_LARGE: Shading("#f3e9a9", "..", "It is steady, but a smaller rate does clearly better."),
     Zone.UNSTABLE: Shading("#f6c56a", "//", "It is above the best rate, and misses the target."),
     Zone.DIVERGED: Shading("#e58a63", "xx", "It ends above where it began, or overflows."),

@@ -112,6 +112,8 @@ def _checked_start(start: Any, data: Dataset, settings: Settings) -> Theta | Non
     shapes = [(*outputs, data.design.width), outputs]
     if "init" in settings.given or not isinstance(start, tuple) or list(map(np.shape, start)) != shapes:
         raise InputError(f"start must be a pair (coef, intercept) of the shapes {shapes}, given without init.")
+    if np.any(start[1]) and not settings.model.fit_intercept:
+        raise InputError("With fit_intercept=False, the intercept stays 0. Give start an intercept of 0.")
     return np.asarray(pack(Params._make(np.asarray(part, float) for part in start)))
 
 

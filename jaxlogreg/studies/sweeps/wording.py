@@ -60,11 +60,8 @@ def safe_range(line: RateAdvice, best: Candidate) -> str:
 
 def _doubts(ranking: Ranking, best: Candidate, line: RateAdvice) -> list[str]:
     # The log-loss decides that, and the answer may go on to give a good AUC or accuracy.
-    doubts = (
-        []
-        if ranking.beats_guessing
-        else ["No setting's log-loss is clearly under that of guessing each class's share."]
-    )
+    no_gain = "No setting's log-loss is clearly under that of guessing each class's share."
+    doubts = [] if ranking.beats_guessing else [no_gain]
     if len(ranking.candidates) == 1 or (len(line.candidates) == 1 and best.status != CONVERGED):
         way = {CONVERGED: "", UNSTABLE: "a smaller rate, or "}.get(
             best.status, "a larger rate, or " * (not best.separates)
