@@ -151,6 +151,10 @@ class Probing(Section):
     shots: Shots | Annotated[list[Shots], Field(min_length=1)] = _key("all", "a whole number, 'all', or a list of them")
     repeats: int = _key(1, f"a whole number from 1 to {MAX_REPEATS:,}", ge=1, le=MAX_REPEATS)
 
+    @property
+    def draws_shots(self) -> bool:
+        return self.shots not in ("all", ["all"])
+
 
 SECTIONS: dict[str, type[Section]] = {"": Top, "data": Data, "model": Model, "train": Train, "probe": Probing}
 HOME = {key: name for name, section in SECTIONS.items() for key in section.model_fields}  # but for optax's keywords

@@ -155,7 +155,7 @@ class Settings:
     @property
     def resamples(self) -> bool:
         """Whether any rows are held out or drawn."""
-        draws = self.model.bootstrap or self.probe.shots not in ("all", ["all"])
+        draws = self.model.bootstrap or self.probe.draws_shots
         return bool(self.data.validation or self.data.test or draws or self.is_path)
 
     @property
@@ -195,7 +195,7 @@ class Settings:
             (not self.descent, (*DESCENT_ONLY, *self.keywords), "it belongs to gradient descent"),
             (not self.is_probe, tuple(Probing.model_fields), "it belongs to a probe"),
             (self.is_probe, ("folds", "l1", "firth", "bootstrap"), "a probe is a ridge fit, chosen on validation rows"),
-            (self.is_probe and self.probe.shots in ("all", ["all"]), ("repeats",), "without shots, nothing is drawn"),
+            (self.is_probe and not self.probe.draws_shots, ("repeats",), "without shots, nothing is drawn"),
             (not chooses, ("folds", "validation", "metric"), "no list of l1 or l2 is cross-validated"),
             (bool(self.data.validation), ("folds",), "the validation rows are the one fold"),
             ("split" in self.given and "folds" not in self.given, ("folds",), "any validation rows are the one fold"),

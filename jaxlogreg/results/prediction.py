@@ -129,7 +129,7 @@ def _logits(params: Params, X: Array) -> Array:
 def _on_the_host(params: Params, block: Any, size: int) -> np.ndarray:
     """A sparse block is multiplied by SciPy. XLA widens half precision ten times as fast as NumPy does."""
     if hasattr(block, "tocsr"):
-        return batched.padded(np.asarray(model.linear_logits(params, block)).T, size).T
+        return batched.padded(np.asarray(model.linear_logits(params, block)), size, axis=1)
     rows = batched.padded(block, size, block.dtype.newbyteorder("=") if block.dtype.itemsize == 2 else float)
     return np.asarray(batched.compiled(_logits, is_brief=False)(params, rows))
 

@@ -68,10 +68,7 @@ def _of_optimizers(run: FinishedRun) -> pa.Table:
     """The row of each optimizer's best setting, from the best optimizer."""
     findings = run.findings
     assert findings is not None
-    numbers = [
-        line.members[0] if line.best is None else line.best for line in findings.lines if line.suits_its_optimizer
-    ]
-    table = run.summary().take(sorted(map(findings.order.index, numbers)))
+    table = run.summary().take(sorted(map(findings.order.index, findings.best_by_optimizer)))
     steps = [run.results["optimizers"][name]["steps_to_target"] for name in table["optimizer"].to_pylist()]
     return table.add_column(table.num_columns - 2, "steps_to_target", pa.array(steps, pa.int64()))
 

@@ -28,12 +28,10 @@ class Featured(NamedTuple):
 def featured(findings: Findings) -> Featured:
     """The settings to draw: all of them, each optimizer's best, or a spread."""
     every, chosen = findings.settings, findings.chosen
-    suited = [line for line in findings.lines if line.suits_its_optimizer]
     if len(every) <= MOST_CURVES:
         numbers, which = list(range(len(every))), ""
-    elif len(suited) > 1:
-        numbers = [line.members[0] if line.best is None else line.best for line in suited]
-        which = "each optimizer's best"
+    elif len(findings.best_by_optimizer) > 1:
+        numbers, which = findings.best_by_optimizer, "each optimizer's best"
     else:
         line = next(line for line in findings.lines if chosen is None or chosen in line.members)
         among = line.members if len(line.members) > 1 else range(len(every))

@@ -85,6 +85,11 @@ class Findings:
         return list(dict.fromkeys(each.values["optimizer"] for each in self.settings))
 
     @property
+    def best_by_optimizer(self) -> list[int]:
+        """The number of each optimizer's best setting or, if none is usable, of the one with its smallest rate."""
+        return [line.members[0] if line.best is None else line.best for line in self.lines if line.suits_its_optimizer]
+
+    @property
     def compares_rates(self) -> bool:
         return any(len(line.members) > 1 for line in self.lines)
 
